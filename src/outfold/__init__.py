@@ -1,0 +1,1 @@
+"""Model stacking for tabular data."""

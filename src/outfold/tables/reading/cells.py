@@ -1,0 +1,55 @@
+"""Cells as text, and the spellings of a gap."""
+
+import unicodedata
+from collections.abc import Callable
+from typing import Any
+
+import pandas as pd
+
+# No one means these as a word, so they are gaps in every column.
+GAPS = frozenset(
+    {"", "?", "NaN", "nan", "NULL", "<NA>", "\\N"}
+    | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
+)
+
+# These may be Namibia, or a real answer, so they are gaps only among numbers, dates and booleans.
+GAPS_AMONG_VALUES = GAPS | {
+    spelling
+    for word in ("na", "n/a", "n.a.", "nan", "NaT", "none", "null", "nil", "missing", "unknown")
+    for spelling in (word, word.lower(), word.upper(), word.title())
+}.union({".", "..", "...", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"})
+
+# Above this, a float no longer holds every whole number.
+LARGEST_EXACT_FLOAT = 2**53
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Spell any column as stripped text, in which an empty cell is a gap."""
+    if not isinstance(cells.dtype, pd.StringDtype):
+        cells = cells.astype(object).map(cell_text, na_action="ignore")
+    return blank_out(cells.astype("str").str.strip(), frozenset({""}))
+
+
+def cell_text(cell: Any) -> str:
+    """Spell one typed cell as a CSV file would, so that code 12 is "12" in both."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < LARGEST_EXACT_FLOAT:
+        return str(int(cell))
+    return str(cell).strip()
+
+
+def blank_out(text: pd.Series, spellings: frozenset[str]) -> pd.Series:
+    """Turn the cells that are spelt in one of these ways into gaps."""
+    found = text.isin(spellings)
+    return text.mask(found) if found.any() else text
+
+
+def map_distinct(text: pd.Series, convert: Callable[[str], Any], dtype: str) -> pd.Series:
+    """Convert each distinct cell once. Gaps stay gaps."""
+    codes, distinct = text.factorize()
+    converted = pd.array([convert(cell) for cell in distinct.tolist()], dtype=dtype)
+    return pd.Series(converted.take(codes, allow_fill=True), index=text.index, name=text.name)
+
+
+def tidy(words: str) -> str:
+    """Give one spelling to words that look the same: single spaces and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", words).split())

@@ -1,0 +1,134 @@
+"""Dates from text: ISO, day or month first, month names, and a time of day after any of them."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .cells import map_distinct
+
+DATE_DTYPE = "datetime64[us]"
+
+# Spelt out because the calendar module's names change with the locale.
+_MONTHS = (
+    *("january", "february", "march", "april", "may", "june"),
+    *("july", "august", "september", "october", "november", "december"),
+)
+_YEAR = r"(?P<year>\d{4}|\d\d)"
+_MONTH_NAME = rf"(?P<month>(?:{'|'.join(month[:3] for month in _MONTHS)})[a-z]*)\.?"
+_DAY = r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+_DAY_PATTERNS = [
+    re.compile(pattern, re.IGNORECASE)
+    for pattern in (
+        r"(?P<year>[12]\d{3}|9999)[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)",
+        r"(?P<year>(?:19|20)\d\d)-?(?P<month>\d\d)(?P<day>\d\d)",
+        r"(?P<year>(?:19|20)\d\d)-(?P<month>\d\d)",
+        rf"(?P<first>\d\d?)[-/](?P<second>\d\d?)[-/]{_YEAR}",
+        r"(?P<first>\d\d?)\. ?(?P<second>\d\d?)\. ?(?P<year>\d{4})",
+        # Two digits each, or version 1.2.10 would be a date.
+        r"(?P<first>\d\d)\.(?P<second>\d\d)\.(?P<year>\d\d)",
+        rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH_NAME},?[-/ ]?{_YEAR}",
+        rf"{_WEEKDAY}{_MONTH_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}",
+        rf"{_MONTH_NAME}[- ](?P<year>\d{{4}})",
+    )
+]
+_DAY_AND_TIME = r"(?s)^(?P<day>.*?)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*|\d{6}Z?))?$"
+_TIME = re.compile(
+    r"(?P<hour>[01]?\d|2[0-3]):?(?P<minute>[0-5]\d)(?::?(?P<second>[0-5]\d(?:\.\d+)?))?"
+    r"\s?(?P<half>[ap]m)?\s?(?:z|utc|gmt)?"
+    r"(?:(?P<zone_sign>[-+])(?P<zone_hours>\d\d):?(?P<zone_minutes>\d\d)?)?",
+    re.IGNORECASE,
+)
+_SPREADSHEET_EPOCH = datetime(1899, 12, 30)
+
+
+@dataclass(frozen=True)
+class Dates:
+    """A column of dates, with a gap for each cell that is not one."""
+
+    values: pd.Series
+    dayfirst: bool | None = None  # The order that the cells themselves prove.
+    ambiguous_cell: str | None = None  # Such as 01/02/2024, when no cell proves the order.
+
+
+def looks_like_date(cell: str) -> bool:
+    """Whether a cell has the shape of a date. Bare digits do not: they are numbers."""
+    parts = re.match(_DAY_AND_TIME, cell) if len(cell) < 60 and not cell.isdigit() else None
+    return parts is not None and any(pattern.fullmatch(parts["day"]) for pattern in _DAY_PATTERNS)
+
+
+def read_dates(text: pd.Series, dayfirst: bool | None = None) -> Dates:
+    """Read in the order that fits most cells. `dayfirst` only breaks a tie."""
+    return _read_iso(text) or _read_any(text, bool(dayfirst))
+
+
+def _read_iso(text: pd.Series) -> Dates | None:
+    """The quick way, for dates as programs write them."""
+    if not text.iloc[:1000].dropna().str.fullmatch(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?").all():
+        return None
+    try:
+        values = pc.cast(pa.array(text), pa.timestamp("us"))
+    except pa.ArrowInvalid:
+        return None
+    return Dates(values.to_pandas().set_axis(text.index))
+
+
+def _read_any(text: pd.Series, preferred_order: bool) -> Dates:
+    # Days and times repeat far more often than whole timestamps, so they are read apart.
+    parts = pa.table({"cell": pc.extract_regex(pa.array(text), _DAY_AND_TIME)}).flatten()
+    days, times = (part.to_pandas().set_axis(text.index) for part in parts.columns)
+    by_order = {
+        order: map_distinct(days, partial(_read_day, dayfirst=order), DATE_DTYPE)
+        for order in (True, False)
+    }
+    order = max(by_order, key=lambda order: (by_order[order].count(), order == preferred_order))
+    proven = by_order[True].count() != by_order[False].count()
+    disputed = (by_order[True] - by_order[False]).abs() > timedelta(0)
+    ambiguous_cell = text.iloc[disputed.argmax()] if disputed.any() and not proven else None
+    values = by_order[order] + map_distinct(times, _read_time, "timedelta64[us]")
+    return Dates(values, order if proven else None, ambiguous_cell)
+
+
+def _read_day(cell: str, dayfirst: bool) -> datetime | None:
+    if re.fullmatch(r"[1-7]\d{4}(\.\d+)?", cell):  # A spreadsheet's count of days.
+        return _SPREADSHEET_EPOCH + timedelta(seconds=round(float(cell) * 86_400))
+    match = next(filter(None, (pattern.fullmatch(cell) for pattern in _DAY_PATTERNS)), None)
+    if match is None:
+        return None
+    parts = match.groupdict()
+    if "first" in parts:
+        day, month = ("first", "second") if dayfirst else ("second", "first")
+        parts |= {"day": parts[day], "month": parts[month]}
+    year = int(parts["year"])
+    if len(parts["year"]) == 2:
+        year += 1900 if year >= 69 else 2000  # As strptime does.
+    try:
+        return datetime(year, _month_number(parts["month"]), int(parts.get("day", 1)))
+    except ValueError:
+        return None
+
+
+def _month_number(month: str) -> int:
+    if month.isdigit():
+        return int(month)
+    return [name.startswith(month.lower()) for name in _MONTHS].index(True) + 1
+
+
+def _read_time(cell: str) -> timedelta | None:
+    """The time since midnight, in UTC when the cell names an offset."""
+    if not cell:
+        return timedelta(0)
+    time = _TIME.fullmatch(cell)
+    if time is None:
+        return None
+    hour = int(time["hour"])
+    if time["half"]:
+        hour = hour % 12 + (12 if time["half"].lower() == "pm" else 0)
+    offset = timedelta(hours=int(time["zone_hours"] or 0), minutes=int(time["zone_minutes"] or 0))
+    local = timedelta(hours=hour, minutes=int(time["minute"]), seconds=float(time["second"] or 0))
+    return local + offset if time["zone_sign"] == "-" else local - offset

@@ -1,0 +1,123 @@
+"""Find the row of column names, and name the columns."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+import pandas as pd
+
+from .cells import GAPS_AMONG_VALUES, tidy
+from .dates import looks_like_date
+from .numbers import looks_like_number
+from .words import looks_like_boolean
+
+HEAD_ROWS = 100
+NO_HEADER = 0
+
+Rows = Mapping[int, Sequence[str]]
+
+
+def find_header(head: Rows, header: int | None, known_names: Collection[str]) -> int:
+    """The number of the header row, given the first rows that are not empty, by number."""
+    if not head:
+        raise ValueError("The file is empty. Export the table again.")
+    if header is not None:
+        if header != NO_HEADER and header not in head:
+            raise ValueError(
+                f"Row {header} is empty or does not exist, so it cannot be the header. Count "
+                "header (--header) from 1, empty rows included, or pass 0 for no header."
+            )
+        return header
+
+    known_keys = {_name_key(name) for name in known_names}
+    matches = {number: len(known_keys & set(map(_name_key, row))) for number, row in head.items()}
+    if 2 * max(matches.values()) > len(known_keys):
+        return max(matches, key=matches.__getitem__)
+    if known_names and all(re.fullmatch(r"column_\d+", name) for name in known_names):
+        return NO_HEADER
+    return _guess_header(head)
+
+
+def _guess_header(head: Rows) -> int:
+    """The fullest row of names above the data. Titles and group names fill fewer cells."""
+    rows = list(head.values())
+    used = {position for row in rows for position, cell in enumerate(row) if cell}
+    width = len(used)
+    usual_values = max(map(_count_values, rows[-5:]))
+    first = next(iter(head))
+
+    name_counts: dict[int, int] = {}
+    starts_with_values = False
+    for number, row in head.items():
+        filled = 1 + sum(map(bool, row[min(used) + 1 :]))  # An index column often has no name.
+        is_wide = filled > min(max(2, width / 2), width - 1)  # Unlike "Exported on, 2024-01-31".
+        if is_wide and 2 * _count_values(row) > usual_values:
+            starts_with_values = number == first
+            break
+        name_counts[number] = len(set(row) - GAPS_AMONG_VALUES) - _count_values(row)
+        if is_wide and not usual_values:  # Among words alone, later rows look like names too.
+            break
+
+    words, recurring = _count_recurring_words(rows)
+    if recurring and (starts_with_values or 2 * recurring > words):
+        return NO_HEADER
+    best = max(name_counts, key=name_counts.__getitem__, default=None)
+    if best is None or 2 * sum(map(bool, head[best])) < width:
+        raise ValueError(
+            f"No row of column names was found; row {first} starts with "
+            f"{', '.join(head[first][:3])!r}. Pass header=0 (--header 0) if there is no header, "
+            f"or the number of its row, such as header={first} (--header {first})."
+        )
+    return best
+
+
+def _count_values(row: Sequence[str]) -> int:
+    return sum(map(_is_value, row))
+
+
+def _is_value(cell: str) -> bool:
+    return looks_like_number(cell) or looks_like_date(cell) or looks_like_boolean(cell)
+
+
+def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
+    """Count the first row's words, and those that recur below: levels do, names do not."""
+    words = {(position, cell) for position, cell in enumerate(rows[0]) if cell}
+    words = {(position, cell) for position, cell in words if not _is_value(cell)}
+    below = {cell for row in rows if row != rows[0] for cell in enumerate(row)}
+    return len(words), len(words & below)
+
+
+def name_columns(
+    body: pd.DataFrame, header_cells: Sequence[str], known_names: Collection[str]
+) -> pd.DataFrame:
+    """Name the columns, and drop empty rows and the empty columns that have no name."""
+    known_by_key = {_name_key(name): name for name in known_names}
+    written = [tidy(cell) for cell in header_cells]
+    written += [""] * (body.shape[1] - len(written))
+    positions: dict[str, int] = {}
+    for position, cell in enumerate(written):
+        name = cell or f"column_{position + 1}"
+        if not cell and name not in known_names and not body.iloc[:, position].count():
+            continue
+        known = known_by_key.get(_name_key(name), name)
+        if name not in known_names and known not in written:
+            name = known
+        if name in positions:
+            raise ValueError(
+                f"Columns {positions[name] + 1} and {position + 1} are both named {name!r}. "
+                "Rename one, or pass header (--header) if the names are in another row."
+            )
+        positions[name] = position
+
+    table = body.iloc[:, list(positions.values())].set_axis(list(positions), axis="columns")
+    if all(cells.hasnans for _, cells in table.items()):
+        table = table.dropna(how="all")
+    if table.empty:
+        raise ValueError(
+            "There are column names but no rows. Export the table again, or pass header=0 "
+            "(--header 0) if its only row is data."
+        )
+    return table
+
+
+def _name_key(name: str) -> str:
+    return tidy(name).replace(" ", "").casefold()

@@ -1,0 +1,74 @@
+"""Take the cells of one sheet from an Excel or OpenDocument workbook."""
+
+import io
+from collections.abc import Collection, Sequence
+from datetime import date
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, cell_text
+from .dates import DATE_DTYPE
+from .header import HEAD_ROWS, find_header, name_columns
+
+
+def read_workbook(
+    data: bytes, sheet: str | int | None, header: int | None, known_names: Collection[str]
+) -> pd.DataFrame:
+    """The cells, indexed by row number. Columns of numbers or of dates keep their type."""
+    rows = dict(enumerate(_sheet_rows(data, sheet), start=1))
+    spelt = ((number, [cell_text(cell) for cell in row]) for number, row in rows.items())
+    filled = ((number, row) for number, row in spelt if any(row))
+    head = dict(islice(filled, HEAD_ROWS + (header or 0)))
+    header_row = find_header(head, header, known_names)
+    below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
+    columns = range(len(rows[1]))
+    body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)
+    return name_columns(body.apply(_typed), head.get(header_row, []), known_names)
+
+
+def _sheet_rows(data: bytes, sheet: str | int | None) -> Sequence[Sequence[Any]]:
+    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
+
+    try:
+        book = CalamineWorkbook.from_filelike(io.BytesIO(data))
+        if sheet is None:
+            visible = SheetVisibleEnum.Visible
+            names = [entry.name for entry in book.sheets_metadata if entry.visible == visible]
+        else:
+            names = [_sheet_name(sheet, book.sheet_names)]
+        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        return next(filter(None, (found.to_python(skip_empty_area=False) for found in sheets)), [])
+    except CalamineError as error:
+        raise ValueError(
+            f"The workbook cannot be opened ({error}). Save it again, without a password."
+        ) from error
+
+
+def _sheet_name(sheet: str | int, names: list[str]) -> str:
+    by_number = {str(number): name for number, name in enumerate(names, start=1)}
+    choices = by_number | {name.casefold(): name for name in names}
+    if str(sheet).casefold() not in choices:
+        raise ValueError(
+            f"There is no sheet {sheet!r}. Pass as sheet (--sheet) one of "
+            f"{', '.join(map(repr, names))}, or its number, counted from 1."
+        )
+    return choices[str(sheet).casefold()]
+
+
+def _any_cell(row: Sequence[Any]) -> bool:
+    return any(map(cell_text, row))
+
+
+def _typed(cells: pd.Series) -> pd.Series:
+    """A typed cell is never ambiguous, so it becomes text only in a column that mixes types."""
+    values = cells.mask(cells.isin(GAPS_AMONG_VALUES))
+    types = set(map(type, values.dropna()))
+    if types and types <= {int, float}:
+        numbers = values.astype("float64")
+        whole = (numbers == numbers.round()) & (numbers.abs() < LARGEST_EXACT_FLOAT)
+        return numbers.astype("int64") if whole.all() else numbers
+    if types and all(issubclass(cell_type, date) for cell_type in types):
+        return values.astype(DATE_DTYPE)
+    return as_text(cells)

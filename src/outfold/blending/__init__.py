@@ -1,0 +1,1 @@
+"""Weights and calibration: arrays in, arrays out."""

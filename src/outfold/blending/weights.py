@@ -1,0 +1,80 @@
+"""Non-negative weights that sum to 1, for squared, absolute and log loss.
+
+All three come down to one exact solver, `_least_squares`, so unused members get exactly 0.
+Each function takes a column for each member, and a weight for each row.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import nnls
+
+_MAX_STEPS = 100
+
+
+def squared_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    return _least_squares(errors, row_weights)
+
+
+def absolute_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Iteratively reweighted least squares."""
+    start = _least_squares(errors, row_weights)
+    floor = 1e-4 * np.abs(errors @ start).mean() + 1e-100
+    return _descend(
+        start,
+        loss=lambda w: row_weights @ np.abs(errors @ w),
+        propose=lambda w: _least_squares(
+            errors, row_weights / np.maximum(np.abs(errors @ w), floor)
+        ),
+        tolerance=1e-7,
+    )
+
+
+def log_loss_weights(likelihoods: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Newton's method: around `w`, the loss is `|likelihoods @ v / (likelihoods @ w) - 2|²`."""
+    likelihoods = np.maximum(likelihoods, 1e-15)
+    return _descend(
+        np.full(likelihoods.shape[1], 1 / likelihoods.shape[1]),
+        loss=lambda w: -row_weights @ np.log(likelihoods @ w),
+        propose=lambda w: _least_squares(likelihoods / (likelihoods @ w)[:, None] - 2, row_weights),
+        tolerance=1e-10,
+    )
+
+
+def _descend(
+    weights: np.ndarray,
+    loss: Callable[[np.ndarray], float],
+    propose: Callable[[np.ndarray], np.ndarray],
+    tolerance: float,
+) -> np.ndarray:
+    current = loss(weights)
+    for _ in range(_MAX_STEPS):
+        proposal = propose(weights)
+        for _ in range(30):
+            if (proposed := loss(proposal)) <= current:
+                break
+            proposal = (proposal + weights) / 2
+        else:
+            break
+        weights, gain, current = proposal, current - proposed, proposed
+        if gain <= tolerance * abs(current):
+            break
+    return _without_dust(weights)
+
+
+def _least_squares(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Minimise `|errors @ w|²`. That is homogeneous in `w`, so a penalty fixes the sum exactly."""
+    gram = errors.T @ (errors * row_weights[:, None])
+    size = np.sqrt(np.diag(gram))
+    if size.min() == 0:
+        return np.eye(len(size))[size.argmin()]
+    values, vectors = np.linalg.eigh(gram / np.outer(size, size))
+    root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+    system = np.vstack([root, size.min() / size])
+    scaled, _ = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(size))
+    return scaled / size / (scaled / size).sum()
+
+
+def _without_dust(weights: np.ndarray) -> np.ndarray:
+    kept = np.where(weights > 1e-7, weights, 0.0)
+    return kept / kept.sum()

@@ -1,0 +1,1 @@
+"""Folds, the fits that they call for, and the workers that run those fits."""

@@ -1,0 +1,107 @@
+"""One training table with everything that travels with its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows
+from outfold.tasks import Regression, Task, read_target
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`y` is the target as members get it; `target` is the user's, as an array.
+
+    `times` ranks the rows in time, where splits must only look forward.
+    """
+
+    X: Any
+    y: Any
+    target: np.ndarray
+    task: Task
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    X_test: Any = None
+
+    @classmethod
+    def checked(
+        cls,
+        X: Any,
+        y: Any,
+        role: str,
+        sample_weight: Any = None,
+        groups: Any = None,
+        target_transform: str | None = None,
+    ) -> Self:
+        """Build a dataset from a user's arguments, or say what is wrong with them."""
+        X = sliceable(X)
+        _check_sizes(X, y=y, sample_weight=sample_weight, groups=groups)
+        task, target = read_target(y, role, target_transform)
+        if isinstance(task, Regression) and task.log_offset is not None:
+            y = _target_like(y, task.encode(target).reshape(target.shape))
+        elif len(getattr(y, "shape", ())) != target.ndim or hasattr(y, "toarray"):
+            y = target
+        return cls(X, y, target, task, _checked_weights(sample_weight), _checked_groups(groups))
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    def take(self, rows: Rows) -> Self:
+        parts = ("X", "y", "target", "weights", "groups", "times")
+        return replace(self, **{part: take_rows(getattr(self, part), rows) for part in parts})
+
+    def without_features(self) -> Self:
+        return replace(self, X=None, X_test=None)
+
+
+def _check_sizes(X: Any, **companions: Any) -> None:
+    n_rows, shape = count_rows(X), getattr(X, "shape", ())
+    if n_rows == 0:
+        raise ValueError("The table is empty: it has no rows to learn from.")
+    if 0 in shape:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required. "
+            "Give it a column besides the target."
+        )
+    for name, values in companions.items():
+        if values is None:
+            continue
+        if np.isscalar(values):
+            raise ValueError(f"{name} must hold a value for each row, not {values!r}.")
+        if (length := count_rows(sliceable(values))) != n_rows:
+            raise ValueError(
+                f"X has {n_rows} rows but {name} has {length}. They must match, row for row."
+            )
+
+
+def _target_like(y: Any, values: np.ndarray) -> Any:
+    if isinstance(y, pd.Series):
+        return pd.Series(values, index=row_labels(y), name=y.name)
+    return values
+
+
+def _checked_weights(sample_weight: Any) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
+        raise ValueError("sample_weight must be one finite, non-negative number for each row.")
+    if not weights.any():
+        raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+    return weights
+
+
+def _checked_groups(groups: Any) -> np.ndarray | None:
+    if groups is None:
+        return None
+    values = np.asarray(groups)
+    if values.ndim != 1:
+        raise ValueError("groups must be one label for each row.")
+    if pd.isna(values).any():
+        raise ValueError(
+            f"groups has a gap at position {pd.isna(values).argmax()}. Give every row a group."
+        )
+    return values

@@ -1,0 +1,75 @@
+"""Boosters that stop early: validation rows for the folds, a round count for the refit."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from sklearn.pipeline import Pipeline
+
+from outfold.engine.boosters import Booster, booster_of
+from outfold.engine.dataset import Dataset
+from outfold.engine.estimators import fit_arguments, fresh, last_step
+from outfold.engine.folds import set_aside
+from outfold.tasks import Classification
+
+VALIDATION_SHARE = 1 / 8
+
+Stop = tuple[int, dict[str, Any]]
+"""The round at which a booster stopped, and the settings that train to that round."""
+
+
+def stops_early(estimator: Any) -> bool:
+    booster = booster_of(last_step(estimator))
+    return booster is not None and booster.stops_early(last_step(estimator))
+
+
+def validation_split(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
+    train, held = set_aside(data, VALIDATION_SHARE, seed)
+    if isinstance(data.task, Classification):
+        # A booster refuses a validation label that it has not been trained on.
+        known = np.isin(data.target[held], data.target[train])
+        if data.groups is None and data.times is None:
+            train = np.sort(np.r_[train, held[~known]])
+        held = held[known]
+    return data.take(train), data.take(held)
+
+
+def fit_with_validation(estimator: Any, train: Dataset, validation: Dataset) -> None:
+    """Fit a booster, or a pipeline whose preprocessing the validation rows also pass through."""
+    if isinstance(estimator, Pipeline):
+        if len(estimator) > 1:
+            head = estimator[:-1]
+            train = replace(train, X=head.fit_transform(train.X, train.y))
+            validation = replace(validation, X=head.transform(validation.X))
+            estimator.steps[:-1] = head.steps
+        fit_with_validation(estimator[-1], train, validation)
+        return
+    arguments = fit_arguments(estimator, train)
+    weights = validation.weights if arguments else None
+    arguments |= _booster(estimator).validation_arguments(validation.X, validation.y, weights)
+    estimator.fit(train.X, train.y, **arguments)
+
+
+def stop_of(fitted: Any) -> Stop | None:
+    if not stops_early(fitted):
+        return None
+    model = last_step(fitted)
+    return _booster(model).best_rounds(model), _booster(model).refit_settings(model)
+
+
+def for_refit(estimator: Any, stops: list[Stop]) -> Any:
+    """A copy of `estimator` that trains for as many rounds as its median fold did."""
+    if isinstance(estimator, Pipeline):
+        copy = fresh(estimator)
+        name, step = copy.steps[-1]
+        return copy.set_params(**{name: for_refit(step, stops)})
+    _, settings = sorted(stops, key=lambda stop: stop[0])[len(stops) // 2]
+    parameters = estimator.get_params(deep=False) | settings
+    # CatBoost refuses a parameter that is set to None.
+    return type(estimator)(**{k: v for k, v in parameters.items() if v is not None})
+
+
+def _booster(model: Any) -> Booster:
+    booster = booster_of(model)
+    assert booster is not None
+    return booster

@@ -1,0 +1,111 @@
+"""Looking inside other people's estimators: copies, threads, seeds and fit arguments."""
+
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+from sklearn.base import clone
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, get_tags
+from sklearn.utils.validation import has_fit_parameter
+
+from outfold.engine.boosters import booster_of
+from outfold.engine.dataset import Dataset
+
+
+def parts(estimator: Any) -> Iterator[Any]:
+    """The estimator, and every estimator inside it that a fit would train."""
+    if isinstance(estimator, dict):
+        estimator = list(estimator.values())
+    if isinstance(estimator, list | tuple):
+        for item in estimator:
+            yield from parts(item)
+    elif _has_parameters(estimator) and not isinstance(estimator, FrozenEstimator):
+        yield estimator
+        yield from parts(estimator.get_params(deep=False))
+
+
+def fresh(estimator: Any) -> Any:
+    """scikit-learn's `clone`, which also copes with a CatBoost model that has list parameters."""
+    if not any(type(part).__module__.startswith("catboost") for part in parts(estimator)):
+        return clone(estimator, safe=False)
+    if isinstance(estimator, dict):
+        return {key: fresh(value) for key, value in estimator.items()}
+    if isinstance(estimator, list | tuple):
+        return type(estimator)(fresh(item) for item in estimator)
+    return type(estimator)(**fresh(estimator.get_params(deep=False)))
+
+
+def last_step(estimator: Any) -> Any:
+    return last_step(estimator.steps[-1][1]) if isinstance(estimator, Pipeline) else estimator
+
+
+def tags_of(estimator: Any) -> Tags | None:
+    """An estimator's tags, if it is built on scikit-learn's base classes."""
+    try:
+        return get_tags(estimator)
+    except AttributeError:
+        return None
+
+
+def seed_unseeded(estimator: Any, seed: int) -> None:
+    for part in parts(estimator):
+        parameters = part.get_params(deep=False)
+        if booster := booster_of(part):
+            booster.seed(part, seed)
+        elif parameters.get("random_state", 0) is None:
+            part.set_params(random_state=seed)
+
+
+def limit_threads(estimator: Any, threads: int) -> None:
+    """Cap every thread setting. A setting that is already lower stays."""
+    for part in parts(estimator):
+        if booster := booster_of(part):
+            booster.limit_threads(part, threads)
+            continue
+        asked = part.get_params(deep=False).get("n_jobs")
+        if isinstance(asked, int) and not 0 < asked <= threads:
+            part.set_params(n_jobs=threads)
+
+
+def fit_arguments(estimator: Any, data: Dataset) -> dict[str, Any]:
+    """The weights, groups and times of `data`, as far as `estimator` takes them."""
+    weights = None if data.weights is None or declines_weights(estimator) else data.weights
+    offered = {"sample_weight": weights, "groups": data.groups, "times": data.times}
+    return {
+        keyword: values
+        for argument, values in offered.items()
+        if values is not None and (keyword := fit_keyword(estimator, argument))
+    }
+
+
+def fit_keyword(estimator: Any, argument: str) -> str | None:
+    """The keyword under which `fit` hands `argument` to the model at its core, if there is one."""
+    if isinstance(estimator, Pipeline):
+        name, step = estimator.steps[-1]
+        keyword = fit_keyword(step, argument)
+        return keyword and f"{name}__{keyword}"
+    if has_fit_parameter(estimator, argument):
+        return argument
+    if inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw is None:
+        return None
+    if argument == "groups" and "Group" in type(getattr(estimator, "cv", None)).__name__:
+        return argument
+    wrapped = getattr(estimator, "regressor", getattr(estimator, "estimator", None))
+    if wrapped is not None:
+        return fit_keyword(wrapped, argument)
+    return argument if argument == "sample_weight" else None
+
+
+def declines_weights(estimator: Any) -> bool:
+    """Whether the user has said `set_fit_request(sample_weight=False)`."""
+    step = last_step(estimator)
+    if not hasattr(step, "set_fit_request"):
+        return False
+    request = getattr(step.get_metadata_routing(), "fit", None)
+    return request is not None and request.requests.get("sample_weight") is False
+
+
+def _has_parameters(value: Any) -> bool:
+    return hasattr(value, "get_params") and not isinstance(value, type)

@@ -1,0 +1,113 @@
+"""The unit of work: fit one member on some rows and predict others. It runs in any process."""
+
+import sys
+import time
+import traceback
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context, get_config
+from threadpoolctl import ThreadpoolController
+
+from outfold.engine.dataset import Dataset
+from outfold.engine.early_stopping import Stop, stop_of
+from outfold.engine.fitting import FittedMember, fit_member
+from outfold.engine.members import Member
+from outfold.tables.containers import Rows, copy_rows, take_rows
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A fold's fit, or with no `test` rows, a refit. The dataset travels apart, once a worker."""
+
+    member: Member
+    train: Rows
+    test: Rows | None = None
+    fold: int | None = None
+    keep_model: bool = True
+    config: dict[str, Any] = field(default_factory=get_config)
+
+    @property
+    def stage(self) -> str:
+        return "when fitted on all rows" if self.fold is None else f"in fold {self.fold + 1}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as plain data, since not every exception survives a trip between processes."""
+
+    kind: type[Exception]
+    message: str
+    trace: str = ""
+
+    @classmethod
+    def of(cls, error: Exception) -> Self:
+        kinds = (ValueError, TypeError, MemoryError, ImportError)
+        kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
+        trace = "".join(traceback.format_exception(error))
+        return cls(kind, f"{type(error).__name__}: {error}", trace)
+
+    def as_error(self) -> Exception:
+        error = self.kind(self.message)
+        if self.trace:
+            error.__cause__ = RuntimeError(f"\n{self.trace}")
+        return error
+
+
+@dataclass
+class Outcome:
+    seconds: float = 0.0
+    model: FittedMember | None = None
+    predictions: np.ndarray | None = None
+    test_predictions: np.ndarray | None = None
+    stop: Stop | None = None
+    failure: Failure | None = None
+    warnings: list[tuple[type[Warning], str]] = field(default_factory=list)
+
+
+def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
+    started = time.perf_counter()
+    with warnings.catch_warnings(record=True) as caught, _controlled(job, threads):
+        warnings.simplefilter("always")
+        try:
+            outcome = _fit_and_predict(job, data, threads)
+        except Exception as error:
+            outcome = Outcome(failure=Failure.of(error))
+    outcome.warnings = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
+    model = fit_member(job.member, data, job.train, threads)
+    outcome = Outcome(model=model if job.keep_model else None, stop=stop_of(model.estimator))
+    if job.test is not None:
+        outcome.predictions = model.predict(take_rows(data.X, job.test))
+        if data.X_test is not None:
+            outcome.test_predictions = model.predict(copy_rows(data.X_test))
+    return outcome
+
+
+@contextmanager
+def _controlled(job: Job, threads: int) -> Iterator[None]:
+    """The same settings and random numbers in every process, and at most `threads` threads."""
+    # Some estimators, such as TargetEncoder, draw from NumPy's global generator.
+    state = np.random.get_state()
+    np.random.seed(job.member.seed % 2**32)
+    config = job.config | {"enable_metadata_routing": False}
+    try:
+        with config_context(**config), _thread_pools(len(sys.modules)).limit(limits=threads):
+            yield
+    finally:
+        np.random.set_state(state)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the native libraries takes milliseconds, so look again only after an import."""
+    return ThreadpoolController()

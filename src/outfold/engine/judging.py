@@ -1,0 +1,90 @@
+"""Scores from OOF predictions, with whatever is fitted on top of them cross-fitted too."""
+
+from collections.abc import Collection, Iterable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outfold.blending.blend import Blend, Blocks
+from outfold.engine.dataset import Dataset
+from outfold.engine.folds import Fold, covered_rows, most_folds, split
+from outfold.engine.runs import MemberRun
+from outfold.metrics import Metric, Predictions
+from outfold.tables.containers import Rows, row_labels, unique_names
+from outfold.tasks import Regression, Task
+
+_BLEND_FOLDS = 5
+
+
+class Judge:
+    """Everything here is about the covered rows: those that some fold predicts."""
+
+    def __init__(self, data: Dataset, folds: list[Fold], metric: Metric, seed: int) -> None:
+        self.folds, self.metric, self.seed = folds, metric, seed
+        self.n_rows = len(data)
+        self.rows: Rows = np.flatnonzero(covered_rows(folds, len(data)))
+        self.data = data if len(self.rows) == len(data) else data.take(self.rows)
+        self.truth = data.task.encode(self.data.target)
+
+    def blocks(self, runs: Iterable[MemberRun]) -> dict[str, np.ndarray]:
+        return {run.member.name: run.oof()[self.rows] for run in runs}
+
+    def score(self, predicted: Predictions) -> float:
+        return self.metric.score(self.data.target, predicted, self.data.weights, self.data.X)
+
+    def predictions(self, run: MemberRun) -> Predictions:
+        """A member's OOF values, with margins turned into probabilities."""
+        block = run.oof()[self.rows]
+        if not margin_members([run]):
+            return Predictions(block)
+        return Predictions(self.cross_fitted_blend({"": block}, margins=[""]), margins=block)
+
+    def fit_blend(self, blocks: Blocks, margins: Collection[str], rows: Any = slice(None)) -> Blend:
+        weights = None if self.data.weights is None else self.data.weights[rows]
+        return Blend.fit(_take(blocks, rows), self.truth[rows], weights, self.metric, margins)
+
+    def cross_fitted_blend(self, blocks: Blocks, margins: Collection[str]) -> np.ndarray:
+        """Blend each row by weights that were fitted on other rows, or else by equal weights."""
+        blended = Blend.equal(blocks, self.metric.task, margins).apply(blocks)
+        for train, test in self._blend_folds:
+            blended[test] = self.fit_blend(blocks, margins, train).apply(_take(blocks, test))
+        return blended
+
+    def inner_folds(self, n_folds: int) -> list[Fold]:
+        """Split the covered rows again, keeping together those that a fold predicted together."""
+        data = self.data
+        if data.times is None and len(self.folds) > 1:
+            first_fold = np.empty(self.n_rows, dtype=int)
+            for number, fold in reversed(list(enumerate(self.folds))):
+                first_fold[fold.test] = number
+            part = pd.factorize(first_fold[self.rows], sort=True)[0] % n_folds
+            if part.any():
+                masks = [part == number for number in range(part.max() + 1)]
+                return [Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
+        n_folds = min(n_folds, most_folds(data))
+        return split(data, n_folds, self.seed) if n_folds > 1 else []
+
+    @cached_property
+    def _blend_folds(self) -> list[Fold]:
+        return self.inner_folds(_BLEND_FOLDS)
+
+
+def margin_members(runs: Iterable[MemberRun]) -> list[str]:
+    return [run.member.name for run in runs if run.data.task.gives_margins(run.member.method)]
+
+
+def column_names_for(task: Task, names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    return unique_names((column for name in names for column in task.columns(name)), taken)
+
+
+def prediction_frame(task: Task, blocks: Blocks, X: Any) -> pd.DataFrame:
+    """Blocks side by side, in the target's units, labelled like the rows of `X`."""
+    shown = [task.decide(b) if isinstance(task, Regression) else b for b in blocks.values()]
+    columns = column_names_for(task, blocks)
+    return pd.DataFrame(np.column_stack(shown), columns=columns, index=row_labels(X))
+
+
+def _take(blocks: Blocks, rows: Any) -> dict[str, np.ndarray]:
+    return {name: block[rows] for name, block in blocks.items()}

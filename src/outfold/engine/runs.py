@@ -1,0 +1,144 @@
+"""One member across the folds: the jobs that it needs, and what they gave."""
+
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from outfold.engine.dataset import Dataset
+from outfold.engine.early_stopping import for_refit, stops_early
+from outfold.engine.fitting import FittedMember
+from outfold.engine.folds import Fold
+from outfold.engine.jobs import Failure, Job, Outcome
+from outfold.engine.members import Member, weight_problem
+from outfold.engine.pool import Pool, Work
+
+
+@dataclass(eq=False)
+class MemberRun:
+    """`outcomes` holds each finished fold by its number, and the refit under None."""
+
+    member: Member
+    data: Dataset
+    folds: list[Fold]
+    keep_fold_models: bool = False
+    outcomes: dict[int | None, Outcome] = field(default_factory=dict)
+    failure: Failure | None = None
+    seconds: float = 0.0
+
+    def __post_init__(self) -> None:
+        if problem := weight_problem(self.member, self.data):
+            self.failure = Failure(ValueError, problem)
+
+    def fold_job(self, number: int) -> Job:
+        return Job(self.member, *self.folds[number], number, self.keep_fold_models)
+
+    def refit_job(self) -> Job:
+        member = self.member
+        if stops := [outcome.stop for outcome in self._fold_outcomes() if outcome.stop]:
+            member = replace(member, estimator=for_refit(member.estimator, stops))
+        return Job(member, np.arange(len(self.data)))
+
+    def record(self, job: Job, outcome: Outcome) -> None:
+        self.seconds += outcome.seconds
+        if outcome.failure is None:
+            self.outcomes[job.fold] = outcome
+        elif self.failure is None:
+            message = f"{self.member} failed {job.stage}: {outcome.failure.message}"
+            self.failure = replace(outcome.failure, message=message)
+
+    def oof(self) -> np.ndarray:
+        """The mean prediction for each row; NaN where no finished fold covers it."""
+        total = np.zeros((len(self.data), self.data.task.width))
+        count = np.zeros((len(self.data), 1))
+        for number, fold in enumerate(self.folds):
+            if number in self.outcomes:
+                total[fold.test] += self.outcomes[number].predictions
+                count[fold.test] += 1
+        return total / np.where(count, count, np.nan)
+
+    def test_predictions(self) -> np.ndarray:
+        """The fold models' mean prediction for the dataset's `X_test`."""
+        blocks = np.array([outcome.test_predictions for outcome in self._fold_outcomes()])
+        return blocks.mean(axis=0)
+
+    def models(self) -> list[FittedMember]:
+        """The refitted model or, without one, the fold models."""
+        outcomes = [self.outcomes[None]] if None in self.outcomes else self._fold_outcomes()
+        return [outcome.model for outcome in outcomes if outcome.model]
+
+    def _fold_outcomes(self) -> list[Outcome]:
+        return [self.outcomes[n] for n in range(len(self.folds)) if n in self.outcomes]
+
+
+class Batch:
+    """A fixed set of jobs, longest first. A run whose cost is unknown goes before the rest."""
+
+    def __init__(self, jobs: Iterable[tuple[MemberRun, Job]], on_error: str) -> None:
+        self.on_error = on_error
+        self._queues: dict[MemberRun, deque[Job]] = {}
+        self._run_of: dict[Job, MemberRun] = {}
+        self._begun: set[MemberRun] = set()
+        for run, job in jobs:
+            self._queues.setdefault(run, deque()).append(job)
+            self._run_of[job] = run
+        for run in list(self._queues):
+            self._drop_if_failed(run)
+
+    def waiting(self) -> int:
+        return sum(map(len, self._queues.values()))
+
+    def take(self) -> Work | None:
+        run = max((run for run, jobs in self._queues.items() if jobs), key=self._cost, default=None)
+        if run is None:
+            return None
+        self._begun.add(run)
+        return self._queues[run].popleft(), run.data
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        run = self._run_of[job]
+        run.record(job, outcome)
+        self._drop_if_failed(run)
+
+    def _cost(self, run: MemberRun) -> tuple[int, float]:
+        if run.outcomes:
+            return 0, run.seconds / len(run.outcomes)
+        return (1 if run in self._begun else 2), 0.0
+
+    def _drop_if_failed(self, run: MemberRun) -> None:
+        if run.failure:
+            if self.on_error == "raise":
+                raise run.failure.as_error()
+            self._queues[run].clear()
+
+
+def run_jobs(
+    pool: Pool,
+    on_error: str,
+    folds: Iterable[MemberRun] = (),
+    refits: Iterable[MemberRun] = (),
+) -> None:
+    """Fit every fold of the runs in `folds`, and refit those in `refits`, all in one pool."""
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}.")
+    folds = list(folds)
+    refits = [run for run in refits if None not in run.outcomes]
+    # A booster that stops early learns its round count from its folds.
+    later = [run for run in refits if run in folds and stops_early(run.member.estimator)]
+    jobs = [(run, run.refit_job()) for run in refits if run not in later]
+    jobs += [(r, r.fold_job(n)) for r in folds for n in range(len(r.folds)) if n not in r.outcomes]
+    pool.run(Batch(jobs, on_error))
+    if later:
+        run_jobs(pool, on_error, refits=later)
+
+
+def survivors(runs: list[MemberRun], pool: Pool) -> list[MemberRun]:
+    """The runs that have not failed. Each failure is a warning, and all failing is an error."""
+    failures = [run.failure for run in runs if run.failure]
+    if len(failures) == len(runs):
+        listed = "\n".join(failure.message for failure in failures)
+        raise replace(failures[0], message=f"Every member failed.\n{listed}").as_error()
+    for failure in failures:
+        pool.warn_later("outfold", UserWarning, f"Skipped: {failure.message}")
+    return [run for run in runs if not run.failure]

@@ -1,0 +1,21 @@
+import pytest
+from helpers import Spy
+
+from outfold.engine import pool
+
+
+@pytest.fixture
+def spied():
+    """The fitted spies, in order."""
+    Spy.log.clear()
+    return Spy.log
+
+
+@pytest.fixture
+def eager_workers(monkeypatch):
+    """A worker that is already running and joins even the smallest fit."""
+    monkeypatch.setattr(pool, "COLD_START", 0.0)
+    monkeypatch.setattr(pool, "WARM_START", 0.0)
+    worker = pool.Worker.acquire()
+    assert worker.wake()
+    worker.release()

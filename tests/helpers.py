@@ -1,0 +1,87 @@
+"""Tables and spy estimators that several test files share."""
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.datasets import make_classification
+
+
+def regression_table(n_rows=200, seed=0):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, 5))
+    return X, 2 * X[:, 0] + 2 * np.sin(2 * X[:, 1]) + X[:, 2] * X[:, 3] + rng.normal(
+        size=n_rows
+    ) / 4
+
+
+def class_table(n_classes=2, n_rows=240, seed=0):
+    return make_classification(n_rows, 6, n_informative=4, n_classes=n_classes, random_state=seed)
+
+
+def mixed_frame(n_rows=200, seed=0):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame(
+        {
+            "size": rng.normal(size=n_rows),
+            "count": rng.integers(0, 9, n_rows),
+            "colour": pd.Categorical(rng.choice(["blue", "red"], n_rows)),
+            "note": rng.choice(["good value", "poor fit", "fine"], n_rows),
+            "patchy": np.where(rng.random(n_rows) < 0.2, np.nan, rng.random(n_rows)),
+        },
+        index=rng.permutation(n_rows) + 1000,
+    )
+    y = frame["size"] + 2 * (frame["colour"] == "red") + rng.normal(size=n_rows) / 5
+    return frame, y.rename("price")
+
+
+class Spy(RegressorMixin, BaseEstimator):
+    """Predicts the mean, and keeps what it was given. `log` is filled only with `n_jobs=1`."""
+
+    log = []  # noqa: RUF012
+
+    def fit(self, X, y, sample_weight=None):
+        self.X_, self.y_, self.weights_ = X, y, sample_weight
+        self.mean_ = np.average(np.asarray(y), weights=sample_weight)
+        Spy.log.append(self)
+        return self
+
+    def predict(self, X):
+        self.asked_ = X
+        return np.full(X.shape[0], self.mean_)
+
+
+class Fails(RegressorMixin, BaseEstimator):
+    """Knows the answer of `regression_table`, but raises when trained on `at_rows` rows."""
+
+    def __init__(self, at_rows=None):
+        self.at_rows = at_rows
+
+    def fit(self, X, y):
+        if self.at_rows in (None, len(X)):
+            raise ZeroDivisionError("out of luck")
+        self.fitted_ = True
+        return self
+
+    def predict(self, X):
+        return 2 * X[:, 0] + 2 * np.sin(2 * X[:, 1])
+
+
+class ReturnsNan(RegressorMixin, BaseEstimator):
+    def fit(self, X, y):
+        self.fitted_ = True
+        return self
+
+    def predict(self, X):
+        return np.where(np.asarray(X)[:, 0] > 1, np.nan, 0.0)
+
+
+class LabelsOnly(ClassifierMixin, BaseEstimator):
+    """A classifier with neither probabilities nor margins."""
+
+    def fit(self, X, y):
+        self.classes_ = np.unique(y)
+        self.centres_ = np.array([X[y == label].mean(axis=0) for label in self.classes_])
+        return self
+
+    def predict(self, X):
+        return self.classes_[((X[:, None] - self.centres_) ** 2).sum(axis=2).argmin(axis=1)]

@@ -54,10 +54,12 @@ def main() -> None:
             [seconds_to_read(read, path) for read in (pd.read_csv, read_table)]
             for _ in range(options.repeats)
         ]
-    theirs, ours = np.min(runs, axis=0)
-    print(f"pandas.read_csv  {theirs:.2f} s")
-    print(f"read_table       {ours:.2f} s")
-    print(f"ratio            {ours / theirs:.2f}")
+    # The first run also pays for imports and for fresh memory.
+    for label, (theirs, ours) in (("first run", runs[0]), ("best run", np.min(runs, axis=0))):
+        print(
+            f"{label}: pandas.read_csv {theirs:.2f} s, read_table {ours:.2f} s, "
+            f"ratio {ours / theirs:.2f}"
+        )
 
 
 if __name__ == "__main__":

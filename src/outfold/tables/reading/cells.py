@@ -4,7 +4,10 @@ import unicodedata
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 # No one means these as a word, so they are gaps in every column.
 GAPS = frozenset(
@@ -27,7 +30,21 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Spell any column as stripped text, in which an empty cell is a gap."""
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).map(cell_text, na_action="ignore")
-    return blank_out(cells.astype("str").str.strip(), frozenset({""}))
+    text = cells.astype("str")
+    return text if _is_bare(text) else blank_out(text.str.strip(), frozenset({""}))
+
+
+def _is_bare(text: pd.Series) -> bool:
+    """Whether no cell is empty or can hold a space. This is much quicker than stripping."""
+    cells = pa.chunked_array(text)
+    # As signed bytes, all of Unicode's spaces lie below "!".
+    return lowest_byte(cells, "int8") >= ord("!") and pc.min(pc.binary_length(cells)).as_py() != 0
+
+
+def lowest_byte(cells: pa.ChunkedArray, dtype: str) -> int:
+    """The lowest byte in the memory behind a column of Arrow strings."""
+    buffers = (np.frombuffer(chunk.buffers()[2] or b"", dtype) for chunk in cells.chunks)
+    return min((int(buffer.min(initial=127)) for buffer in buffers), default=127)
 
 
 def cell_text(cell: Any) -> str:

@@ -1,10 +1,12 @@
 """Read all columns of a file, so that one column can settle what is ambiguous in another."""
 
 from collections.abc import Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import TypeVar
 
 import pandas as pd
+import pyarrow as pa
 
 from .formats import Column, ColumnFormat, read_column, refuse_ambiguous_dates
 from .kinds import guess_kind, holds_identifiers, kind_of_words
@@ -27,12 +29,16 @@ def read_columns(
             expected[name] = ColumnFormat(kind)
     # No model needs the extra columns of a later file, so they must not stop the reading.
     extras = {name for name in cells if remembered and name not in expected}
-    columns = {
-        name: read_column(cells[name], expected[name], stripped=True)
-        if name in expected
-        else _read_unknown(cells[name], strict=name not in extras)
-        for name in cells
-    }
+
+    def read(name: str, series: pd.Series) -> Column:
+        if name in expected:
+            return read_column(series, expected[name], stripped=True)
+        return _read_unknown(series, strict=name not in extras)
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow does the work, outside the GIL.
+        columns = dict(
+            zip(cells, pool.map(read, cells, [cells[name] for name in cells]), strict=True)
+        )
 
     file_decimal = _agreed(column.format.decimal for column in columns.values())
     file_dayfirst = _agreed(column.format.dayfirst for column in columns.values())

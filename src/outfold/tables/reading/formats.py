@@ -85,10 +85,9 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
     if expected.kind == "text":
         return Column(blank_out(text, GAPS), ColumnFormat("text"))
     if expected.kind == "category":
-        words, levels = read_levels(blank_out(text, GAPS), expected.levels)
+        words, levels = read_levels(text, expected.levels)
         return Column(words, ColumnFormat("category", levels=levels))
 
-    text = blank_out(text, GAPS_AMONG_VALUES)
     if expected.kind == "number":
         column = _number_column(read_numbers(text, expected.decimal), expected, series.name)
     elif expected.kind == "date":
@@ -99,7 +98,8 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
         column = Column(read_booleans(text), ColumnFormat("boolean"))
     if column.values.count() == text.count():
         return column
-    return replace(column, misfits=text[text.notna() & column.values.isna()])
+    misfits = blank_out(text[column.values.isna().to_numpy()], GAPS_AMONG_VALUES).dropna()
+    return replace(column, misfits=misfits) if len(misfits) else column
 
 
 def refuse_ambiguous_dates(column: Column) -> None:
@@ -113,7 +113,7 @@ def refuse_ambiguous_dates(column: Column) -> None:
 
 def _number_column(numbers: Numbers, expected: ColumnFormat, name: object) -> Column:
     values = numbers.values.rename(name)
-    fractions = not (values.abs() > 1).any()
+    fractions = not (values.min() < -1 or values.max() > 1)
     if expected.fractions is not None and numbers.unit != expected.unit:
         # The unit has changed since the column was first read. Values that may be on another
         # scale become gaps, which are counted, rather than wrong numbers, which are not.
@@ -122,7 +122,6 @@ def _number_column(numbers: Numbers, expected: ColumnFormat, name: object) -> Co
         else:
             comparable = not numbers.unit or (not expected.unit and is_currency(numbers.unit))
         if not comparable:
-            lost = values[values.notna() & (values != 0)]
-            return Column(values.where(values == 0), expected, lost.astype("str"))
+            return Column(values.where(values == 0), expected)
     found = ColumnFormat("number", numbers.decimal, unit=numbers.unit, fractions=fractions)
     return Column(values, found, None, numbers.ambiguous_cell)

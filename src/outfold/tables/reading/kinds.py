@@ -3,7 +3,7 @@
 import pandas as pd
 from pandas.api import types
 
-from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, blank_out
+from .cells import GAPS, GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, blank_out
 from .dates import looks_like_date
 from .numbers import looks_like_number
 from .words import looks_like_boolean
@@ -17,12 +17,9 @@ def guess_kind(series: pd.Series) -> str:
         return "number"
     if types.is_datetime64_any_dtype(series):
         return "date"
-    if not series.count():
+    cells = _sample(series, 100, GAPS_AMONG_VALUES)
+    if not cells and not series.count():
         return "number"
-    sample = blank_out(_sample(series), GAPS_AMONG_VALUES).dropna()
-    if sample.empty:
-        sample = _sample(blank_out(as_text(series), GAPS_AMONG_VALUES))
-    cells = sample.tolist()
     for kind, looks_like in (
         ("date", looks_like_date),
         ("number", looks_like_number),
@@ -35,22 +32,27 @@ def guess_kind(series: pd.Series) -> str:
 
 def kind_of_words(series: pd.Series) -> str:
     """Words that repeat are a category; the rest are text."""
-    sample = _sample(series, size=2000)
-    return "text" if sample.nunique() > max(20, len(sample) // 2) else "category"
+    sample = _sample(series, 1000, GAPS)
+    return "text" if len(set(sample)) > max(20, len(sample) // 2) else "category"
 
 
 def holds_identifiers(series: pd.Series, values: pd.Series) -> bool:
     """Whether reading the cells as numbers lost their leading zeros or their last digits."""
     if values.dtype.kind not in "if" or types.is_numeric_dtype(series):
         return False
-    text = series if isinstance(series.dtype, pd.StringDtype) else as_text(series)
+    has_decimals = (values.iloc[:1000] % 1 > 0).any()
+    text = series.iloc[:1000] if has_decimals else series  # Codes with decimals are rare.
+    text = text if isinstance(text.dtype, pd.StringDtype) else as_text(text)
     if ((text >= "00") & (text < "0:")).any():  # ":" follows "9". A pattern would be slower.
         return True
-    rounded = (values.abs() >= LARGEST_EXACT_FLOAT) & types.is_float_dtype(values)
-    return bool(rounded.any() and text[rounded].str.isdigit().any())
+    if has_decimals or values.dtype.kind == "i":
+        return False
+    return bool(text[values.abs().to_numpy() >= LARGEST_EXACT_FLOAT].str.isdigit().any())
 
 
-def _sample(series: pd.Series, size: int = 100) -> pd.Series:
-    """Filled cells from all over the column, as text."""
-    filled = series.dropna() if series.hasnans else series
-    return as_text(filled.iloc[:: len(filled) // size + 1]).dropna()
+def _sample(series: pd.Series, size: int, gaps: frozenset[str]) -> list[str]:
+    """The first cells that are not gaps, as text."""
+    sample = [cell for cell in as_text(series.iloc[:size]).dropna().tolist() if cell not in gaps]
+    if 2 * len(sample) < size < len(series):
+        return blank_out(as_text(series), gaps).dropna().iloc[:size].tolist()
+    return sample

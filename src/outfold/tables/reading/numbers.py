@@ -7,6 +7,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, blank_out
+
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|R|A|C)\$|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
 _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
@@ -46,6 +48,9 @@ def is_currency(unit: str) -> bool:
 
 def read_numbers(text: pd.Series, decimal: str | None = None) -> Numbers:
     """Read with the decimal mark that fits most cells. `decimal` only breaks a tie."""
+    if numbers := _read_plain(text):
+        return numbers
+    text = blank_out(text, GAPS_AMONG_VALUES)
     return _read_plain(text) or _read_decorated(text, decimal or ".")
 
 
@@ -83,7 +88,7 @@ def _read_decorated(text: pd.Series, preferred_mark: str) -> Numbers:
     values = values.where((units == unit) | (values == 0))
     if unit == "%":
         values = values / 100
-    elif (values % 1 == 0).all() and (values.abs() < 2**53).all():
+    elif (values % 1 == 0).all() and (values.abs() < LARGEST_EXACT_FLOAT).all():
         values = values.astype("int64")
     return Numbers(values.set_axis(text.index), mark if proven else None, unit, ambiguous_cell)
 

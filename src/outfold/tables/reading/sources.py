@@ -4,6 +4,7 @@ import bz2
 import gzip
 import io
 import lzma
+import mmap
 import zipfile
 import zlib
 from collections.abc import Callable, Collection
@@ -13,10 +14,12 @@ import pandas as pd
 import pyarrow as pa
 
 from .cells import as_text
+from .decoding import Content
 from .delimited import read_delimited
 from .header import name_columns
 from .workbook import read_workbook
 
+_MAPPED_FROM_BYTES = 8_000_000  # Mapping a large file saves a copy of it.
 _PARQUET_START = b"PAR1\x15"
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
@@ -33,19 +36,22 @@ def read_cells(
     """The named columns of cells, indexed by row number, and the separator if there is one."""
     data = _unpack(_read_bytes(path), path.suffix.lower())
     # The content decides, because many an export named .xls is plain text.
-    if data.startswith(_PARQUET_START):
-        return _read_parquet(data, known_names), None
-    if data.startswith(_WORKBOOK_STARTS):
-        return read_workbook(data, sheet, header, known_names), None
+    if data[:5] == _PARQUET_START:
+        return _read_parquet(data[:], known_names), None
+    if data[:4] in _WORKBOOK_STARTS:
+        return read_workbook(data[:], sheet, header, known_names), None
     return read_delimited(data, encoding, separator, header, known_names)
 
 
-def _read_bytes(path: Path) -> bytes:
+def _read_bytes(path: Path) -> Content:
     if not path.exists():
         raise FileNotFoundError(f"{path}: There is no such file. Check the name and the folder.")
     if path.is_dir():
         raise ValueError("This is a folder. Name one file inside it.")
-    return path.read_bytes()
+    if path.stat().st_size < _MAPPED_FROM_BYTES:
+        return path.read_bytes()
+    with path.open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
 
 def _unzip(data: bytes) -> bytes:
@@ -70,9 +76,9 @@ _UNPACKING_ERRORS = (
 )
 
 
-def _unpack(data: bytes, suffix: str) -> bytes:
+def _unpack(data: Content, suffix: str) -> Content:
     try:
-        return _UNPACKERS[suffix](data) if suffix in _UNPACKERS else data
+        return _UNPACKERS[suffix](data[:]) if suffix in _UNPACKERS else data
     except _UNPACKING_ERRORS as error:
         raise ValueError(
             f"The archive cannot be unpacked ({error}). Unpack it yourself, and name the table."

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from .cells import map_distinct, tidy
+from .cells import GAPS, blank_out, map_distinct, tidy
 
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
@@ -26,6 +26,8 @@ def read_booleans(text: pd.Series) -> pd.Series:
 def read_levels(text: pd.Series, known: tuple[str, ...]) -> tuple[pd.Series, tuple[str, ...]]:
     """Give each level one spelling: the known one, or else the commonest. Return the levels too."""
     found = text.value_counts().index
+    if found.isin(GAPS).any():
+        text, found = blank_out(text, GAPS), found[~found.isin(GAPS)]
     if not known and len(found) > _MOST_LEVELS:
         return text, ()
     spellings: dict[str, str] = {}

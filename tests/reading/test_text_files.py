@@ -73,7 +73,7 @@ def test_zip_holds_one_table(tmp_path):
 
 
 def test_named_encoding_and_separator(write):
-    path = write("город цена\nПермь   5\n", encoding="cp1251")
+    path = write("\n".join(["город цена", "Пермь   5"]), encoding="cp1251")
     frame = read_table(path, encoding="cp1251", separator=" ")
     assert frame.to_dict("list") == {"город": ["Пермь"], "цена": [5]}
 

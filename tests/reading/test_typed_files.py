@@ -13,6 +13,7 @@ from outfold.tables.reading import read_table
 @pytest.fixture
 def workbook(tmp_path):
     book = openpyxl.Workbook()
+    book.active.append(["Exported on Monday"])
     flats = book.create_sheet("Flats")
     for row in (
         [None, "Flats sold"],
@@ -26,11 +27,12 @@ def workbook(tmp_path):
     other = book.create_sheet("Other")
     other.append(["a"])
     other.append([1])
+    book.create_sheet("Empty")
     book.save(tmp_path / "flats.xlsx")
     return tmp_path / "flats.xlsx"
 
 
-def test_the_first_sheet_with_content(workbook):
+def test_the_sheet_that_holds_a_table(workbook):
     expected = pd.DataFrame(
         {
             "zip": ["01234", "98001"],
@@ -54,7 +56,15 @@ def test_a_missing_or_empty_sheet(workbook):
     with pytest.raises(ValueError, match=r"--sheet.*'Flats', 'Other'"):
         read_table(workbook, sheet="Houses")
     with pytest.raises(ValueError, match="empty"):
-        read_table(workbook, sheet=1)
+        read_table(workbook, sheet="Empty")
+
+
+def test_two_tables_need_the_option(workbook):
+    book = openpyxl.load_workbook(workbook)
+    book["Other"].append([2, 3])
+    book.save(workbook)
+    with pytest.raises(ValueError, match=r"'Flats', 'Other'.*--sheet"):
+        read_table(workbook)
 
 
 def test_parquet_types_become_the_usual_ones(tmp_path):
@@ -67,6 +77,8 @@ def test_parquet_types_become_the_usual_ones(tmp_path):
             "zoned": pd.to_datetime(["2024-01-01 12:00+02:00"] * 2),
             "paid": [True, None],
             "level": pd.Categorical(["NA", "EU"]),
+            "store": pd.Categorical([7, 8]),
+            "zip": ["98001", None],
         },
         index=[9, 4],
     ).to_parquet(tmp_path / "table.parquet", index=True)
@@ -79,6 +91,8 @@ def test_parquet_types_become_the_usual_ones(tmp_path):
             "zoned": [datetime(2024, 1, 1, 10)] * 2,
             "paid": pd.array([True, None], dtype="boolean"),
             "level": ["NA", "EU"],
+            "store": ["7", "8"],
+            "zip": ["98001", None],
         }
     )
     assert_frame_equal(read_table(tmp_path / "table.parquet"), expected)

@@ -26,7 +26,8 @@ def guess_kind(series: pd.Series) -> str:
         ("boolean", looks_like_boolean),
     ):
         if 2 * sum(map(looks_like, cells)) > len(cells):
-            return kind
+            are_codes = kind == "number" and isinstance(series.dtype, pd.CategoricalDtype)
+            return "category" if are_codes else kind
     return kind_of_words(series)
 
 

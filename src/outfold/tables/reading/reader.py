@@ -65,7 +65,7 @@ def read_table(
         The row of column names, counted from 1. With 0 there is none, and the columns are
         column_1, column_2 and so on. By default it is found.
     sheet
-        The name of a sheet, or its number counted from 1. By default, the first with content.
+        The name of a sheet, or its number counted from 1. Needed if several hold a table.
     dayfirst
         Whether 01/02/2024 is in February, for columns in which no date settles that.
     column_kinds

@@ -104,4 +104,8 @@ def _series(column: pa.ChunkedArray) -> pd.Series:
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())
     series = column.to_pandas(date_as_object=False)
-    return series if series.dtype.kind in "biufM" else as_text(series)
+    if series.dtype.kind in "biufM":
+        return series
+    # Parquet has number types, so digits that were stored as text or levels are meant as codes.
+    text = as_text(series)
+    return text.astype("category") if text.dropna().str.isdigit().all() else text

@@ -38,12 +38,19 @@ def _sheet_rows(data: bytes, sheet: str | int | None) -> Sequence[Sequence[Any]]
             names = [entry.name for entry in book.sheets_metadata if entry.visible == visible]
         else:
             names = [_sheet_name(sheet, book.sheet_names)]
-        sheets = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
-        return next(filter(None, (found.to_python(skip_empty_area=False) for found in sheets)), [])
+        found = (book.get_sheet_by_name(name, load_merged_cells=False) for name in names)
+        filled = [candidate for candidate in found if candidate.height]
     except CalamineError as error:
         raise ValueError(
             f"The workbook cannot be opened ({error}). Save it again, without a password."
         ) from error
+    # A cover page or a page of notes has one column or one row.
+    tables = [candidate for candidate in filled if min(candidate.height, candidate.width) > 1]
+    candidates = tables or filled
+    if len(candidates) > 1:
+        listed = ", ".join(repr(candidate.name) for candidate in candidates)
+        raise ValueError(f"Several sheets hold a table: {listed}. Pass one as sheet (--sheet).")
+    return candidates[0].to_python(skip_empty_area=False) if candidates else []
 
 
 def _sheet_name(sheet: str | int, names: list[str]) -> str:

@@ -95,17 +95,23 @@ def _read_parquet(data: bytes, known_names: Collection[str]) -> pd.DataFrame:
     # pandas stores an unnamed index under such a name.
     kept = [at for at, name in enumerate(table.column_names) if not name.startswith("__index_lev")]
     table = table.select(kept)
-    columns = {position: _series(column) for position, column in enumerate(table.columns)}
+    # Only pandas' own notes tell that a column of numbers was a category.
+    notes = (table.schema.pandas_metadata or {}).get("columns", [])
+    categories = {note["field_name"] for note in notes if note["pandas_type"] == "categorical"}
+    columns = {
+        position: _series(table.column(position), name in categories)
+        for position, name in enumerate(table.column_names)
+    }
     body = pd.DataFrame(columns).set_axis(pd.RangeIndex(1, table.num_rows + 1))
     return name_columns(body, table.column_names, known_names)
 
 
-def _series(column: pa.ChunkedArray) -> pd.Series:
+def _series(column: pa.ChunkedArray, is_category: bool) -> pd.Series:
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())
     series = column.to_pandas(date_as_object=False)
-    if series.dtype.kind in "biufM":
+    if series.dtype.kind in "biufM" and not is_category:
         return series
     # Parquet has number types, so digits that were stored as text or levels are meant as codes.
     text = as_text(series)
-    return text.astype("category") if text.dropna().str.isdigit().all() else text
+    return text.astype("category") if is_category or text.dropna().str.isdigit().all() else text

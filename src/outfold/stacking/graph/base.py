@@ -1,0 +1,78 @@
+"""What `GraphPipeline` shares with `OutSamplerTransformer`, which is a graph of one node."""
+
+from typing import Any
+
+from sklearn import config_context
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from outfold.engine.estimators import tags_of
+from outfold.engine.pool import Pool
+from outfold.stacking.base import NamedModels
+from outfold.stacking.graph.edges import SOURCE
+from outfold.stacking.graph.fitted import FittedNode, forward
+from outfold.stacking.graph.nodes import Node
+from outfold.stacking.graph.plan import Plan
+from outfold.stacking.graph.tables import Flow
+from outfold.stacking.graph.training import Training
+from outfold.tables.containers import count_rows
+from outfold.transformers.base import KnowsColumns
+
+
+def own_settings() -> Any:
+    """The graph routes arguments and names columns itself, whatever the global settings."""
+    return config_context(enable_metadata_routing=False, transform_output="default")
+
+
+class GraphModel(KnowsColumns, NamedModels):
+    n_jobs: int | None
+    verbose: int
+    _fitted: dict[str, FittedNode]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        try:
+            nodes = list(self._nodes().values())
+        except (TypeError, ValueError):  # Parameters are checked by `fit`.
+            return tags
+        tags.target_tags.required = any(node.is_model for node in nodes)
+        known = [(node, each) for node in nodes if (each := tags_of(node.estimator))]
+        if len(known) == len(nodes):
+            # OOF nodes hand on dense, complete numbers, whatever they were given.
+            reached = {SOURCE}
+            for node in nodes:
+                if reached & {*node.parents} and not node.sampling:
+                    reached.add(node.name)
+            inputs = [each.input_tags for node, each in known if reached & {*node.parents}]
+            tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
+            tags.input_tags.sparse = all(each.sparse for each in inputs)
+            tags.input_tags.pairwise = all(each.pairwise for each in inputs)
+        return tags
+
+    def _nodes(self) -> dict[str, Node]:
+        """The unfitted nodes, each after its parents."""
+        raise NotImplementedError
+
+    def _train(
+        self, X: Any, y: Any, arguments: dict[str, Any], seed: int, needs_output: bool
+    ) -> Any:
+        """Fit every node, and return the last one's output for the training rows, if needed."""
+        with own_settings():
+            plan = Plan.of(self._nodes(), X, y, arguments, seed, needs_output)
+            with Pool(self.n_jobs, self.verbose) as pool:
+                training = Training(plan, pool)
+                fitted = training.run()
+        self._fitted, self.schema_ = fitted, plan.schema
+        return training.output(list(fitted)[-1]) if needs_output else None
+
+    @property
+    def _last(self) -> FittedNode:
+        check_is_fitted(self)
+        return list(self._fitted.values())[-1]
+
+    def _into_last(self, X: Any) -> Flow:
+        """Send new rows through every node but the last."""
+        X = self._conform(X)
+        if count_rows(X) == 0:
+            raise ValueError("The table is empty: it has no rows to predict.")
+        return forward(list(self._fitted.items())[:-1], Flow.of(X, []))

@@ -1,0 +1,144 @@
+"""Fitted nodes, and how a transformer becomes one."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from sklearn.feature_selection import RFE, SelectFromModel
+from sklearn.preprocessing import TargetEncoder
+from sklearn.utils.validation import has_fit_parameter
+
+from outfold.engine.dataset import Dataset
+from outfold.engine.estimators import fit_arguments, fit_keyword, fresh, last_step
+from outfold.engine.fitting import FittedMember
+from outfold.engine.folds import most_folds, split
+from outfold.stacking.graph.label_free import reads_labels, steps_of
+from outfold.stacking.graph.refusals import advising, blaming
+from outfold.stacking.graph.tables import Flow
+from outfold.tables.containers import (
+    column_names,
+    copy_rows,
+    count_rows,
+    sliceable,
+    unique_names,
+)
+from outfold.transformers.joining import plain_name
+
+
+@dataclass(frozen=True, eq=False)
+class FittedNode:
+    """A model has a `member`, which lines its output up with the classes."""
+
+    label: str
+    estimator: Any
+    parents: tuple[str, ...]
+    names_in: list[str]
+    names_out: list[str] | None = None
+    member: FittedMember | None = None
+    output_type: str | None = None
+
+    def input(self, flow: Flow) -> Any:
+        return _own_copy(flow.joined(self.parents, self.names_in))
+
+    def output(self, flow: Flow) -> Any:
+        """What an inner node hands on, for new rows."""
+        with blaming(self.label):
+            table = self.input(flow)
+            with advising(self.estimator, table):
+                made = (self.member.predict if self.member else self.estimator.transform)(table)
+            return flow.labelled(_as_table(made), self.names_out or [], self.output_type)
+
+
+def forward(nodes: Iterable[tuple[str, FittedNode]], flow: Flow) -> Flow:
+    """Send new rows through fitted nodes, and collect every output."""
+    for name, node in nodes:
+        flow = flow.adding(name, node.output(flow), node.names_out or [])
+    return flow
+
+
+def fit_transformer(
+    name: str, transformer: Any, parents: tuple[str, ...], flow: Flow, seed: int
+) -> tuple[FittedNode, Any]:
+    """Fit a copy of `transformer`, and return it with its output for the training rows."""
+    assert flow.data is not None
+    transformer = fresh(transformer)
+    node = FittedNode(f"Node {name!r}", transformer, parents, flow.joined_names(parents))
+    # Without the labels, a node that is wrongly listed as label-free fails instead of leaking.
+    y = flow.data.y if reads_labels(transformer) else None
+    arguments = _shared_arguments(transformer, flow.data) | flow.arguments_of(name)
+    with blaming(node.label):
+        table = node.input(flow)
+        with _inner_folds(transformer, flow.data, seed), advising(transformer, table):
+            if not hasattr(transformer, "transform"):
+                transformer.fit(table, y, **arguments)
+                return node, None
+            if hasattr(transformer, "fit_transform"):
+                made = _as_table(transformer.fit_transform(table, y, **arguments))
+            else:
+                transformer.fit(_own_copy(table), y, **arguments)
+                made = _as_table(transformer.transform(table))
+        if count_rows(made) != len(flow.data):
+            raise ValueError(
+                f"it turned {len(flow.data)} rows into {count_rows(made)}. A node must keep every "
+                "row. For a column of text, use CountVectorizerWrapper."
+            )
+    names = _output_names(name, node, made)
+    return replace(node, names_out=names), flow.labelled(made, names)
+
+
+def takes_weights(transformer: Any) -> bool:
+    """Few transformers accept weights among their `**params`. Two wrappers pass them on."""
+    step = last_step(transformer)
+    if type(step) in (RFE, SelectFromModel):
+        return fit_keyword(step, "sample_weight") is not None
+    return bool(has_fit_parameter(step, "sample_weight"))
+
+
+def _shared_arguments(transformer: Any, data: Dataset) -> dict[str, Any]:
+    if not takes_weights(transformer):
+        data = replace(data, weights=None)
+    return fit_arguments(transformer, data)
+
+
+@contextmanager
+def _inner_folds(transformer: Any, data: Dataset, seed: int) -> Iterator[None]:
+    """Lend a TargetEncoder folds. Its own would have no seed, and would part the groups."""
+    data = replace(data, times=None)  # It needs folds that cover every row.
+    encoders = [step for step in steps_of(transformer) if isinstance(step, TargetEncoder)]
+    counts = {encoder: encoder.cv for encoder in encoders if isinstance(encoder.cv, Integral)}
+    for encoder, count in counts.items():
+        encoder.cv = split(data, min(int(count), most_folds(data)), seed)
+    yield
+    for encoder, count in counts.items():
+        encoder.cv = count
+
+
+def _output_names(name: str, node: FittedNode, made: Any) -> list[str]:
+    if (own := column_names(made)) is not None:
+        return [str(column) for column in own]
+    width = made.shape[1] if len(getattr(made, "shape", ())) > 1 else 1
+    try:
+        names = list(map(str, node.estimator.get_feature_names_out(node.names_in or None)))
+    except (AttributeError, TypeError, ValueError):
+        names = []
+    if len(names) != width:
+        return [f"{name}__{position}" for position in range(width)]
+    if sparse.issparse(made):  # No model will see these names.
+        return names
+    given = set(node.names_in)
+    return unique_names(each if each in given else plain_name(each) for each in names)
+
+
+def _as_table(made: Any) -> Any:
+    if isinstance(made, tuple):  # PLS returns the scores of `y` too.
+        made = made[0]
+    return np.asarray(made) if isinstance(made, np.matrix) else sliceable(made)
+
+
+def _own_copy(table: Any) -> Any:
+    """A node may write into its input, which belongs to the user or to other nodes too."""
+    return table.copy() if hasattr(table, "copy") else copy_rows(table)

@@ -67,14 +67,13 @@ def to_svg(nodes: Sequence[Node], edges: Sequence[Edge]) -> str:
     """A picture of an acyclic graph. It has no ids or styles that could clash inside a page."""
     columns, routes = _arrange(nodes, edges)
     slots, width, height = _place(columns, {node.key: node for node in nodes}, edges)
-    shapes = [_arrow([slots[key] for key in routes[edge]]) for edge in edges]
-    shapes += [_edge_label(edge, slots[edge.source]) for edge in edges if edge.label]
+    shapes = [_arrow([slots[key] for key in routes[edge]], edge.label) for edge in edges]
     shapes += [_box(node, slots[node.key]) for node in nodes]
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" width="{width:g}" height="{height:g}" '
         f'viewBox="0 0 {width:g} {height:g}" style="max-width:100%;height:auto" '
         'font-family="Helvetica, Arial, DejaVu Sans, sans-serif" text-anchor="middle">'
-        f'<rect width="100%" height="100%" rx="6" fill="#fff"/>{"".join(shapes)}</svg>'
+        f'<rect width="100%" height="100%" fill="#fff"/>{"".join(shapes)}</svg>'
     )
 
 
@@ -118,7 +117,12 @@ def _place(
     columns: list[list[Hashable]], boxes: dict[Hashable, Node], edges: Sequence[Edge]
 ) -> tuple[dict[Hashable, _Slot], float, float]:
     """Every slot, and the width and height of the picture. Columns are centred on one line."""
-    heights = [[_BOX_HEIGHT if key in boxes else _LANE_HEIGHT for key in keys] for keys in columns]
+    # Where there is room, a lane is as high as a box, so that branches run straight.
+    most_boxes = max(sum(key in boxes for key in keys) for keys in columns)
+    heights = [
+        [_BOX_HEIGHT if key in boxes or len(keys) <= most_boxes else _LANE_HEIGHT for key in keys]
+        for keys in columns
+    ]
     totals = [sum(each) + _ROW_GAP * (len(each) - 1) for each in heights]
     slots, left, right = {}, _MARGIN, _MARGIN
     for keys, each, total in zip(columns, heights, totals, strict=True):
@@ -127,33 +131,32 @@ def _place(
         for key, height in zip(keys, each, strict=True):
             slots[key] = _Slot(left, right, top + height / 2)
             top += height + _ROW_GAP
-        labels = [_text_width(edge.label, _DETAIL_SIZE) for edge in edges if edge.source in keys]
+        labels = [_label_room(edge.label) for edge in edges if edge.source in keys]
         # Edges that climb far need room, or they would run together.
         left = right + _COLUMN_GAP + max(totals) // 12 + max(labels, default=0)
     return slots, right + _MARGIN, max(totals) + 2 * _MARGIN
 
 
-def _arrow(route: list[_Slot]) -> str:
-    tip, y = route[-1].left, route[-1].middle
-    path = f"M{route[0].right:g},{route[0].middle:g}"
-    for start, end in pairwise(route):
-        stop = end.left - _ARROW
-        bend = (start.right + stop) / 2
-        path += f"C{bend:g},{start.middle:g} {bend:g},{end.middle:g} {stop:g},{end.middle:g}"
-        path += "" if end is route[-1] else f"H{end.right:g}"
+def _arrow(route: list[_Slot], label: str) -> str:
+    """The label sits on a straight start, where the edges into one node are still apart."""
+    _, x, y = route[0]
+    room = _label_room(label)
+    text = _text(label, x + room / 2 + 2, y - 5, _DETAIL_SIZE, _INK)
+    path, x = f"M{x:g},{y:g}h{room}", x + room
+    for slot in route[1:]:
+        stop = slot.left - _ARROW
+        bend = (x + stop) / 2
+        path += f"C{bend:g},{y:g} {bend:g},{slot.middle:g} {stop:g},{slot.middle:g}"
+        _, x, y = slot
+        path += "" if slot is route[-1] else f"H{x:g}"
     return (
         f'<path d="{path}" fill="none" stroke="{_LINE}" stroke-width="1.3"/>'
-        f'<path d="M{tip:g},{y:g}l-{_ARROW},-4v8z" fill="{_LINE}"/>'
+        f'<path d="M{route[-1].left:g},{y:g}l-{_ARROW},-4v8z" fill="{_LINE}"/>{text}'
     )
 
 
-def _edge_label(edge: Edge, source: _Slot) -> str:
-    """At the source, where the edges into one node are still apart."""
-    left, width = source.right + 4, _text_width(edge.label, _DETAIL_SIZE) + 4
-    return (
-        f'<rect x="{left:g}" y="{source.middle - 8:g}" width="{width}" height="16" fill="#fff"/>'
-        + _text(edge.label, left + width / 2, source.middle + 4, _DETAIL_SIZE, _INK)
-    )
+def _label_room(label: str) -> int:
+    return _text_width(label, _DETAIL_SIZE) + 12 if label else 0
 
 
 def _box(node: Node, slot: _Slot) -> str:

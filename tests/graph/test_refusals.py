@@ -32,6 +32,7 @@ NODES = {"a": PassThrough(), "b": PassThrough(), "top": Ridge()}
         ({"a__b": Ridge()}, None, "'a__b' has a name that reads as a parameter"),
         ({"edges": Ridge()}, None, "'edges' has a name that reads as a parameter"),
         ({"a": Ridge}, None, r"Node 'a' is a class. Create an instance: Ridge\(\)"),
+        ([("a", OutSamplerTransformer(Ridge)), ("b", Ridge())], None, "Node 'a' is a class"),
         ([("a", "drop"), ("b", Ridge())], None, "Node 'a' needs a `fit` method"),
         ({"a": OutSamplerTransformer(StandardScaler())}, None, "'a' needs a `predict` method"),
         ({"a": OutSamplerTransformer(Ridge(), 3, 0, "list")}, None, "'a' has desired_output_type"),

@@ -31,9 +31,7 @@ class GraphModel(KnowsColumns, NamedModels):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        try:
-            nodes = list(self._nodes().values())
-        except (TypeError, ValueError):  # Parameters are checked by `fit`.
+        if not (nodes := self._nodes_if_valid()):
             return tags
         tags.target_tags.required = any(node.is_model for node in nodes)
         known = [(node, each) for node in nodes if (each := tags_of(node.estimator))]
@@ -53,12 +51,24 @@ class GraphModel(KnowsColumns, NamedModels):
         """The unfitted nodes, each after its parents."""
         raise NotImplementedError
 
+    def _checked_nodes(self) -> dict[str, Node]:
+        nodes = self._nodes()
+        for number, node in enumerate(nodes.values(), start=1):
+            node.check(is_last=number == len(nodes))
+        return nodes
+
+    def _nodes_if_valid(self) -> list[Node]:
+        try:
+            return list(self._checked_nodes().values())
+        except (TypeError, ValueError):  # It is for `fit` to say what is wrong.
+            return []
+
     def _train(
         self, X: Any, y: Any, arguments: dict[str, Any], seed: int, needs_output: bool
     ) -> Any:
         """Fit every node, and return the last one's output for the training rows, if needed."""
         with own_settings():
-            plan = Plan.of(self._nodes(), X, y, arguments, seed, needs_output)
+            plan = Plan.of(self._checked_nodes(), X, y, arguments, seed, needs_output)
             with Pool(self.n_jobs, self.verbose) as pool:
                 training = Training(plan, pool)
                 fitted = training.run()

@@ -85,10 +85,7 @@ class LastNodeMethods(GraphModel):
         return self._last.member and self._last.member.task
 
     def _last_node(self) -> Node | None:
-        try:
-            return list(self._nodes().values())[-1]
-        except (TypeError, ValueError):  # Parameters are checked by `fit`.
-            return None
+        return next(reversed(self._nodes_if_valid()), None)
 
     def _offers(self, method: str) -> bool:
         last = self._last_node()

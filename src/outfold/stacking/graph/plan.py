@@ -45,9 +45,6 @@ class Plan:
         needs_output: bool,
     ) -> Self:
         """`arguments` are `sample_weight`, `groups` and any `node__argument`."""
-        last = list(nodes)[-1]
-        for node in nodes.values():
-            node.check(is_last=node.name == last)
         arguments = dict(arguments)
         shared = arguments.pop("sample_weight"), arguments.pop("groups")
         data = _dataset(X, y, graph_role(nodes), *shared)
@@ -68,7 +65,7 @@ class Plan:
         }
         _check_projections(nodes, data)
         if not needs_output:  # Nothing reads the OOF values of a last node.
-            seeds.pop(last, None)
+            seeds.pop(list(nodes)[-1], None)
         folds = shared_folds(nodes, seeds, data)
         for each in folds.values():
             data = with_time_order(data, each)

@@ -2,8 +2,8 @@
 
 import difflib
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeGuard
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
@@ -28,25 +28,41 @@ _ROW_LOSSES = {
     "neg_mean_absolute_error": "absolute",
     "neg_log_loss": "log",
 }
+_REGRESSION_ONLY = {"r2", *(name for name, loss in _ROW_LOSSES.items() if loss != "log")}
 
 
 @dataclass(frozen=True)
 class Predictions:
-    """A block of values or probabilities, and the margins that it was made from, if any."""
+    """A block of values or probabilities, and the margins that it was made from, if any.
+
+    `thresholds` holds each row's cut between two classes, where that has been tuned.
+    """
 
     block: np.ndarray
     margins: np.ndarray | None = None
+    thresholds: np.ndarray | None = None
 
     def take(self, rows: np.ndarray) -> "Predictions":
-        return Predictions(self.block[rows], None if self.margins is None else self.margins[rows])
+        parts = (None if part is None else part[rows] for part in (self.margins, self.thresholds))
+        return Predictions(self.block[rows], *parts)
+
+    def flipped(self) -> "Predictions":
+        """The same predictions, for the first of two classes."""
+        margins = None if self.margins is None else -self.margins
+        thresholds = None if self.thresholds is None else 1 - self.thresholds
+        return Predictions(1 - self.block, margins, thresholds)
 
 
 @dataclass(frozen=True)
 class Metric:
-    """Scores are in the scorer's sign, so higher is better. `shown` is for people."""
+    """Scores are in the scorer's sign, so higher is better. `shown` is for people.
+
+    `positive` is the position of the class that a scorer named "f1" or the like is about.
+    """
 
     task: Task
     scoring: str | Callable[..., float]
+    positive: int = 1
 
     @classmethod
     def of(cls, scoring: Any, task: Task) -> Self:
@@ -55,7 +71,36 @@ class Metric:
             close = difflib.get_close_matches(str(scoring), get_scorer_names(), n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See sklearn's get_scorer_names()."
             raise ValueError(f"scoring={scoring!r} is not a scikit-learn scorer. {hint}")
-        return cls(task, scoring)
+        # scikit-learn's scorers are about the label 1, even where it comes first.
+        return cls(task, scoring, int(not (is_binary(task) and task.classes[0] == 1)))
+
+    def about(self, pos_label: Any, y: np.ndarray) -> Self:
+        """This metric with `pos_label`, by default the rarer class, as the positive one."""
+        if not is_binary(self.task):
+            if pos_label is not None:
+                raise ValueError("pos_label is for a target with two classes. Leave it out.")
+            return self
+        labels = self.task.classes.tolist()
+        if pos_label is None:
+            return replace(self, positive=int(self.task.codes(y).mean() <= 0.5))
+        if pos_label not in labels:
+            raise ValueError(f"pos_label={pos_label!r} is not one of the classes {labels}.")
+        return replace(self, positive=labels.index(pos_label))
+
+    def check(self, y: np.ndarray) -> None:
+        """Try the scorer on perfect predictions, so that a wrong one fails before any fitting."""
+        if not isinstance(self.scoring, str) or _ROW_LOSSES.get(self.scoring) == self.loss:
+            return
+        if isinstance(self.task, Classification):
+            if self.scoring in _REGRESSION_ONLY:
+                raise ValueError(f"scoring={self.scoring!r} is for regression, not for classes.")
+            y = self.task.classes.repeat(3)
+        try:
+            self.score(y, Predictions(self.task.encode(y)), None)
+        except (AttributeError, ValueError) as error:
+            raise ValueError(
+                f"scoring={self.scoring!r} does not suit this target: {error}"
+            ) from None
 
     @property
     def label(self) -> str:
@@ -88,10 +133,16 @@ class Metric:
         if losses is not None:
             means = np.average(losses, axis=0, weights=weights)
             return -float(np.mean(np.sqrt(means) if self.label == "RMSE" else means))
-        replay = _ReplayedRegressor if isinstance(self.task, Regression) else _ReplayedClassifier
+        task = self.task
+        if isinstance(task, Classification) and isinstance(self.scoring, str):
+            # Codes score many times as fast as text labels, and put the positive class at 1.
+            y, task = task.codes(y), Classification(np.arange(len(task.classes)))
+            if self.positive == 0:
+                y, predicted = 1 - y, predicted.flipped()
+        replay = _ReplayedRegressor if isinstance(task, Regression) else _ReplayedClassifier
         weighted = {} if weights is None else {"sample_weight": weights}
         X = predicted.block if X is None else X
-        return float(get_scorer(self.scoring)(replay(self.task, predicted), X, y, **weighted))
+        return float(get_scorer(self.scoring)(replay(task, predicted), X, y, **weighted))
 
     def row_losses(self, y: np.ndarray, block: np.ndarray) -> np.ndarray | None:
         """Each row's loss for each target, where the metric is built on one."""
@@ -111,6 +162,10 @@ def outcome_probability(task: Task, truth: np.ndarray, block: np.ndarray) -> np.
     return np.where(truth == 1, block, 1 - block)
 
 
+def is_binary(task: Task) -> TypeGuard[Classification]:
+    return isinstance(task, Classification) and task.width == 1
+
+
 def classes_compete(task: Task) -> bool:
     """Whether the columns of a block are probabilities that sum to 1."""
     return isinstance(task, Classification) and task.width > 1
@@ -124,6 +179,8 @@ class _Replayed(BaseEstimator):
         self.predicted = predicted
 
     def predict(self, X: Any) -> np.ndarray:
+        if self.predicted.thresholds is not None:
+            return self.task.decide(self.predicted.block, self.predicted.thresholds)
         if self.predicted.margins is None:
             return self.task.decide(self.predicted.block)
         return self.task.decide(self.predicted.margins, threshold=0.0)

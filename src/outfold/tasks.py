@@ -4,7 +4,6 @@ A *block* is one model's output as a 2-D float array: a column for each numeric 
 the second of two classes, one for each of three or more classes, or one for each label.
 """
 
-import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -13,6 +12,8 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
+
+from outfold.tables.joining import plain_name
 
 MAX_CLASSES = 1000
 
@@ -45,9 +46,7 @@ class Task(ABC):
     def columns(self, name: str) -> list[str]:
         if self.width == 1:
             return [name]
-        # LightGBM and XGBoost refuse these characters in a column's name.
-        labels = [re.sub(r'[\[\]{}":,<]', "_", label) for label in self.column_labels()]
-        return [f"{name}__{label}" for label in labels]
+        return [f"{name}__{plain_name(label)}" for label in self.column_labels()]
 
     def method_of(self, estimator: Any) -> str | None:
         """The most informative prediction method that `estimator` has."""
@@ -115,7 +114,7 @@ class Classification(Task):
         indicators = self.codes(y)[:, None] == np.arange(len(self.classes))
         return indicators[:, -self.width :].astype(float)
 
-    def decide(self, block: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+    def decide(self, block: np.ndarray, threshold: Any = 0.5) -> np.ndarray:
         chosen = (block[:, 0] > threshold).astype(int) if self.width == 1 else block.argmax(axis=1)
         return self.classes[chosen]
 

@@ -26,7 +26,7 @@ from outfold.tables.reading import infer_format, read_file, read_table
     ],
 )
 def test_numbers(write_column, cells, expected):
-    frame = read_table(write_column(cells), encoding="utf-8")
+    frame = read_table(write_column(cells))
     assert_series_equal(frame["x"], pd.Series(expected, name="x"))
 
 

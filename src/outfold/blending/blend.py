@@ -1,6 +1,6 @@
 """The default blender: a weighted average of members' values or probabilities."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Self
 
@@ -12,6 +12,12 @@ from outfold.metrics import Metric, classes_compete, outcome_probability
 from outfold.tasks import Task
 
 Blocks = Mapping[str, np.ndarray]
+
+_SOLVERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "squared": squared_loss_weights,
+    "absolute": absolute_loss_weights,
+    "log": log_loss_weights,
+}
 
 
 @dataclass(frozen=True)
@@ -70,10 +76,10 @@ def _solve(
     blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray, metric: Metric
 ) -> np.ndarray:
     if metric.loss == "log":
-        solver = log_loss_weights
         columns = [outcome_probability(metric.task, truth, block) for block in blocks]
     else:
-        solver = absolute_loss_weights if metric.loss == "absolute" else squared_loss_weights
         columns = [block - truth for block in blocks]
     cell_weights = row_weights.repeat(columns[0].shape[1])
-    return solver(np.column_stack([column.ravel() for column in columns]), cell_weights)
+    return _SOLVERS[metric.loss](
+        np.column_stack([column.ravel() for column in columns]), cell_weights
+    )

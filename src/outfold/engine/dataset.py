@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows
+from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
+from outfold.tables.schema import require_columns
 from outfold.tasks import Regression, Task, read_target
 
 
@@ -35,6 +36,7 @@ class Dataset:
         sample_weight: Any = None,
         groups: Any = None,
         target_transform: str | None = None,
+        time_column: Any = None,
     ) -> Self:
         """Build a dataset from a user's arguments, or say what is wrong with them."""
         X = sliceable(X)
@@ -44,7 +46,9 @@ class Dataset:
             y = _target_like(y, task.encode(target).reshape(target.shape))
         elif len(getattr(y, "shape", ())) != target.ndim or hasattr(y, "toarray"):
             y = target
-        return cls(X, y, target, task, _checked_weights(sample_weight), _checked_groups(groups))
+        times = None if time_column is None else _time_ranks(X, time_column)
+        weights, groups = _checked_weights(sample_weight), _checked_groups(groups)
+        return cls(X, y, target, task, weights, groups, times)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -52,9 +56,6 @@ class Dataset:
     def take(self, rows: Rows) -> Self:
         parts = ("X", "y", "target", "weights", "groups", "times")
         return replace(self, **{part: take_rows(getattr(self, part), rows) for part in parts})
-
-    def without_features(self) -> Self:
-        return replace(self, X=None, X_test=None)
 
 
 def _check_sizes(X: Any, **companions: Any) -> None:
@@ -81,6 +82,25 @@ def _target_like(y: Any, values: np.ndarray) -> Any:
     if isinstance(y, pd.Series):
         return pd.Series(values, index=row_labels(y), name=y.name)
     return values
+
+
+def _time_ranks(X: Any, name: Any) -> np.ndarray:
+    from outfold.tables.reading import infer_format
+
+    frame = to_pandas(X)
+    require_columns([name], frame.columns)
+    column = frame[name]
+    if column.dtype.kind == "O" and not isinstance(column.dtype, pd.PeriodDtype):
+        format = infer_format(column)
+        if format.kind not in ("date", "number"):
+            raise ValueError(f"The time column {name!r} must hold dates or numbers.")
+        column = format.parse(column)
+    if column.hasnans:
+        raise ValueError(
+            f"The time column {name!r} has a gap at position {column.isna().argmax()}. "
+            "Give every row a time."
+        )
+    return pd.factorize(column, sort=True)[0]
 
 
 def _checked_weights(sample_weight: Any) -> np.ndarray | None:

@@ -14,7 +14,7 @@ from outfold.tasks import Classification
 
 VALIDATION_SHARE = 1 / 8
 
-Stop = tuple[int, dict[str, Any]]
+Stop = tuple[float, dict[str, Any]]
 """The round at which a booster stopped, and the settings that train to that round."""
 
 
@@ -51,6 +51,8 @@ def fit_with_validation(estimator: Any, train: Dataset, validation: Dataset) -> 
 
 
 def stop_of(fitted: Any) -> Stop | None:
+    if hasattr(fitted, "stopped_at_"):  # A built-in learner.
+        return fitted.stopped_at_, {"stop_at": fitted.stopped_at_}
     if not stops_early(fitted):
         return None
     model = last_step(fitted)

@@ -57,7 +57,10 @@ class FittedMember:
         return getattr(self.estimator, method)(X)
 
 
-def fit_member(member: Member, data: Dataset, rows: Rows, threads: int) -> FittedMember:
+def fit_member(
+    member: Member, data: Dataset, rows: Rows, threads: int, test: Rows | None = None
+) -> FittedMember:
+    """Train on `rows`. Only a built-in learner sees the `test` rows, to choose when to stop."""
     task = data.task
     if is_frozen(member.estimator):
         classes = getattr(member.estimator, "classes_", None)
@@ -67,6 +70,9 @@ def fit_member(member: Member, data: Dataset, rows: Rows, threads: int) -> Fitte
     limit_threads(estimator, threads)
     # Always a copy: an estimator may write into its input.
     train, validation = data.take(rows), None
+    if hasattr(estimator, "fit_fold"):
+        estimator.fit_fold(train, None if test is None else data.take(test))
+        return FittedMember(estimator, member.method, task, getattr(estimator, "classes_", None))
     kernel_columns = rows if _takes_kernel(estimator) else None
     if kernel_columns is not None:
         train = replace(train, X=take_columns(train.X, rows))

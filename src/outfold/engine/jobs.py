@@ -5,7 +5,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
@@ -30,6 +30,7 @@ class Job:
     test: Rows | None = None
     fold: int | None = None
     keep_model: bool = True
+    time_limit: float | None = None  # In a worker, the job is stopped after so many seconds.
     config: dict[str, Any] = field(default_factory=get_config)
 
     @property
@@ -84,7 +85,7 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
 
 
 def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
-    model = fit_member(job.member, data, job.train, threads)
+    model = fit_member(job.member, data, job.train, threads, job.test)
     outcome = Outcome(model=model if job.keep_model else None, stop=stop_of(model.estimator))
     if job.test is not None:
         outcome.predictions = model.predict(take_rows(data.X, job.test))
@@ -101,10 +102,15 @@ def _controlled(job: Job, threads: int) -> Iterator[None]:
     np.random.seed(job.member.seed % 2**32)
     config = job.config | {"enable_metadata_routing": False}
     try:
-        with config_context(**config), _thread_pools(len(sys.modules)).limit(limits=threads):
+        with config_context(**config), limited_threads(threads):
             yield
     finally:
         np.random.set_state(state)
+
+
+def limited_threads(threads: int) -> AbstractContextManager[Any]:
+    """Cap the threads of BLAS and OpenMP."""
+    return _thread_pools(len(sys.modules)).limit(limits=threads)
 
 
 @lru_cache(maxsize=1)

@@ -9,8 +9,10 @@ import pandas as pd
 
 from outfold.blending.blend import Blend, Blocks
 from outfold.engine.dataset import Dataset
+from outfold.engine.estimates import Estimate, estimate
 from outfold.engine.folds import Fold, covered_rows, most_folds, split
 from outfold.engine.runs import MemberRun
+from outfold.engine.thresholds import best_threshold, cross_fitted_thresholds, depends_on_threshold
 from outfold.metrics import Metric, Predictions
 from outfold.tables.containers import Rows, row_labels, unique_names
 from outfold.tasks import Regression, Task
@@ -21,18 +23,32 @@ _BLEND_FOLDS = 5
 class Judge:
     """Everything here is about the covered rows: those that some fold predicts."""
 
-    def __init__(self, data: Dataset, folds: list[Fold], metric: Metric, seed: int) -> None:
-        self.folds, self.metric, self.seed = folds, metric, seed
-        self.n_rows = len(data)
+    def __init__(
+        self,
+        data: Dataset,
+        folds: list[Fold],
+        metric: Metric,
+        seed: int,
+        tune_threshold: bool = False,
+    ) -> None:
+        self.source, self.folds, self.metric, self.seed = data, folds, metric, seed
         self.rows: Rows = np.flatnonzero(covered_rows(folds, len(data)))
         self.data = data if len(self.rows) == len(data) else data.take(self.rows)
         self.truth = data.task.encode(self.data.target)
+        self._tunes = tune_threshold and depends_on_threshold(metric, self.data)
 
     def blocks(self, runs: Iterable[MemberRun]) -> dict[str, np.ndarray]:
         return {run.member.name: run.oof()[self.rows] for run in runs}
 
     def score(self, predicted: Predictions) -> float:
-        return self.metric.score(self.data.target, predicted, self.data.weights, self.data.X)
+        data = self.data
+        return self.metric.score(data.target, self._decided(predicted), data.weights, data.X)
+
+    def estimate(self, predicted: Predictions) -> Estimate:
+        return estimate(self.metric, self.data, self._decided(predicted))
+
+    def threshold(self, predicted: Predictions) -> float:
+        return best_threshold(self.metric, self.data, predicted) if self._tunes else 0.5
 
     def predictions(self, run: MemberRun) -> Predictions:
         """A member's OOF values, with margins turned into probabilities."""
@@ -56,7 +72,7 @@ class Judge:
         """Split the covered rows again, keeping together those that a fold predicted together."""
         data = self.data
         if data.times is None and len(self.folds) > 1:
-            first_fold = np.empty(self.n_rows, dtype=int)
+            first_fold = np.empty(len(self.source), dtype=int)
             for number, fold in reversed(list(enumerate(self.folds))):
                 first_fold[fold.test] = number
             part = pd.factorize(first_fold[self.rows], sort=True)[0] % n_folds
@@ -65,6 +81,11 @@ class Judge:
                 return [Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
         n_folds = min(n_folds, most_folds(data))
         return split(data, n_folds, self.seed) if n_folds > 1 else []
+
+    def _decided(self, predicted: Predictions) -> Predictions:
+        if not self._tunes:
+            return predicted
+        return cross_fitted_thresholds(self.metric, self.data, predicted, self.inner_folds(2))
 
     @cached_property
     def _blend_folds(self) -> list[Fold]:

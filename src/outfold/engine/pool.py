@@ -54,12 +54,15 @@ class Pool:
             for name, category, message in self._warnings:
                 warnings.warn_explicit(message, category, f"<{name}>", 0, module=name)
 
-    def run(self, schedule: Schedule) -> None:
-        """Run until `schedule` has nothing left to give and nothing is running."""
+    def run(self, schedule: Schedule, isolated: bool = False) -> None:
+        """Run until `schedule` has nothing left to give and nothing is running.
+
+        If `isolated`, every job runs in a worker, where it can be stopped or crash alone.
+        """
         lanes = max(1, min(self.cores, schedule.waiting()))
-        run = _Run(self, schedule, threads=self.cores // lanes)
+        run = _Run(self, schedule, self.cores // lanes, isolated, helpers=lanes - 1 + isolated)
         try:
-            for lane in range(lanes - 1):
+            for lane in range(run.helpers):
                 threading.Thread(target=run.help, args=(lane,), daemon=True).start()
             run.lead()
         finally:
@@ -73,8 +76,11 @@ class Pool:
 class _Run:
     """The calling thread runs jobs itself, while one more thread feeds each worker."""
 
-    def __init__(self, pool: Pool, schedule: Schedule, threads: int) -> None:
+    def __init__(
+        self, pool: Pool, schedule: Schedule, threads: int, isolated: bool, helpers: int
+    ) -> None:
         self.pool, self.schedule, self.threads = pool, schedule, threads
+        self.isolated, self.helpers = isolated, helpers
         self.changed = threading.Condition()
         self.ended = threading.Event()
         self.started = time.perf_counter()
@@ -91,14 +97,16 @@ class _Run:
 
     def help(self, lane: int) -> None:
         try:
-            while not self._repays_worker():
+            while not (self.isolated or self._repays_worker()):
                 if self.ended.wait(0.01):
                     return
             while (worker := self._worker(lane)) and worker.wake():
                 self._feed(worker)
         except BaseException as error:
+            self.error = error
+        finally:
             with self.changed:
-                self.error = error
+                self.helpers -= 1
                 self.changed.notify_all()
 
     def end(self) -> None:
@@ -144,16 +152,18 @@ class _Run:
         """Wait for a job. None ends the lane."""
         with self.changed:
             while not (self.error or self.ended.is_set()):
-                local = worker is None and self.sent_back
-                if work := self.sent_back.popleft() if local else self.schedule.take():
+                work = self.sent_back.popleft() if self.sent_back and not worker else None
+                # If no worker could be started, the calling thread does the work after all.
+                takes_jobs = worker or not (self.isolated and self.helpers)
+                if work := work or (self.schedule.take() if takes_jobs else None):
                     self.running += 1
                     self.busy_workers.update([worker] if worker else [])
                     return work
-                if not (self.running or self.sent_back):
+                if self.running or self.sent_back or (not takes_jobs and self.schedule.waiting()):
+                    self.changed.wait(0.05)
+                else:
                     self.ended.set()
                     self.changed.notify_all()
-                else:
-                    self.changed.wait()
             return None
 
     def _finish(self, job: Job, outcome: Outcome, worker: Worker | None = None) -> None:

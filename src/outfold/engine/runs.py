@@ -54,7 +54,7 @@ class MemberRun:
         count = np.zeros((len(self.data), 1))
         for number, fold in enumerate(self.folds):
             if number in self.outcomes:
-                total[fold.test] += self.outcomes[number].predictions
+                total[fold.test] += np.asarray(self.outcomes[number].predictions)
                 count[fold.test] += 1
         return total / np.where(count, count, np.nan)
 
@@ -133,9 +133,13 @@ def run_jobs(
         run_jobs(pool, on_error, refits=later)
 
 
-def survivors(runs: list[MemberRun], pool: Pool) -> list[MemberRun]:
+def survivors(runs: list[MemberRun], pool: Pool, on_error: str = "skip") -> list[MemberRun]:
     """The runs that have not failed. Each failure is a warning, and all failing is an error."""
     failures = [run.failure for run in runs if run.failure]
+    if failures and on_error == "raise":
+        raise failures[0].as_error()
+    if not runs:
+        raise RuntimeError("No member was finished in time. Raise the time budget.")
     if len(failures) == len(runs):
         listed = "\n".join(failure.message for failure in failures)
         raise replace(failures[0], message=f"Every member failed.\n{listed}").as_error()

@@ -58,6 +58,10 @@ class Worker:
         except BrokenProcessPool:
             self.stop()
             return Outcome(failure=Failure(RuntimeError, "its worker process died."))
+        except TimeoutError:
+            self.stop()
+            reason = f"it was stopped after {job.time_limit:.1f} s, to keep the time budget."
+            return Outcome(job.time_limit or 0.0, failure=Failure(RuntimeError, reason))
         except Exception as error:
             raise CannotTravel from error
         assert outcome is not None
@@ -80,14 +84,16 @@ class Worker:
     def _exchange(self, job: Job, data: Dataset, threads: int) -> Outcome | None:
         # Pickled by hand, because a pickle that fails inside the executor would break it.
         unsent = None if id(data) in self._sent else data
-        reply = self._call(_serve, cloudpickle.dumps((job, id(data), unsent, threads)))
+        reply = self._call(
+            _serve, cloudpickle.dumps((job, id(data), unsent, threads)), job.time_limit
+        )
         self._sent[id(data)] = data
         return cloudpickle.loads(reply)
 
-    def _call(self, function: Any, argument: Any) -> Any:
+    def _call(self, function: Any, argument: Any, timeout: float | None = None) -> Any:
         with self._lock:
             future = self._executor.submit(function, argument)
-        return future.result()
+        return future.result(timeout)
 
 
 def any_worker_is_warm() -> bool:

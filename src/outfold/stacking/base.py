@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.engine.estimators import fresh, tags_of
 from outfold.engine.members import named_models
+from outfold.stacking.diagram import Diagram, Drawn, stack_diagram
 from outfold.stacking.stack import Stack
 
 
@@ -55,6 +56,12 @@ class NamedModels(BaseEstimator):
                 setattr(copy, setting, fresh(getattr(self, setting)))
         return copy
 
+    def _store(self, arguments: dict[str, Any]) -> None:
+        """Keep a constructor's `locals()`, for twins whose signatures differ by one parameter."""
+        for name, value in arguments.items():
+            if name != "self":
+                setattr(self, name, value)
+
     def _named_models(self) -> dict[str, Any]:
         try:
             return dict(named_models(getattr(self, self._models_parameter)))
@@ -62,7 +69,7 @@ class NamedModels(BaseEstimator):
             return {}
 
 
-class StackModel(NamedModels):
+class StackModel(Drawn, NamedModels):
     """An estimator whose `fit` ends with `_adopt(stack)`."""
 
     _role: ClassVar[str]
@@ -71,7 +78,7 @@ class StackModel(NamedModels):
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
         block = self._block(X, "predict")
-        return self.stack_.task.decide(block)
+        return self.stack_.task.decide(block, self.stack_.threshold)
 
     def __sklearn_is_fitted__(self) -> bool:
         return "stack_" in vars(self)
@@ -86,10 +93,14 @@ class StackModel(NamedModels):
             tags.input_tags.pairwise = all(each.pairwise for each in inputs)
         return tags
 
+    def _diagram(self) -> Diagram:
+        fitted = self.__sklearn_is_fitted__()
+        return stack_diagram(self.stack_ if fitted else self._named_models())
+
     def _adopt(self, stack: Stack) -> None:
         self.stack_ = stack
         for stale in ("n_features_in_", "feature_names_in_"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
         if stack.schema.width is not None:
             self.n_features_in_ = stack.schema.width
         if stack.schema.names and all(isinstance(name, str) for name in stack.schema.names):

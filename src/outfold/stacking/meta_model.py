@@ -18,13 +18,13 @@ from outfold.engine.fitting import FittedMember
 from outfold.engine.judging import column_names_for
 from outfold.engine.members import Member
 from outfold.tables.containers import (
-    append_columns,
     column_names,
     count_rows,
     table_like,
     take_rows,
     to_pandas,
 )
+from outfold.tables.joining import append_columns
 
 _PROBE_ROWS = 200
 

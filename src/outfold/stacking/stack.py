@@ -1,30 +1,57 @@
 """A fitted stack. Every estimator predicts through this, whoever chose its members."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import reduce
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from sklearn.utils.parallel import Parallel, delayed
 
 from outfold.blending.blend import Blend, Blocks
 from outfold.engine.fitting import FittedMember
+from outfold.engine.jobs import limited_threads
+from outfold.engine.workers import usable_cores
 from outfold.stacking.meta_model import MetaModel
-from outfold.tables.containers import count_rows
+from outfold.tables.containers import count_rows, to_pandas
 from outfold.tables.schema import Schema
 from outfold.tasks import Task
+
+# Below this, starting threads costs more than it saves.
+_THREAD_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Stack:
-    """`members` holds, for each name, the refitted model or the fold models to average."""
+    """`members` holds, for each name, the refitted model or the fold models to average.
+
+    Members named in `encoded` read the `encoder`'s output, and the rest read the user's table.
+    `threshold` is the probability of the second class above which it is predicted.
+    """
 
     task: Task
     schema: Schema
     members: dict[str, list[FittedMember]]
     top: Blend | MetaModel
+    threshold: float = 0.5
+    encoder: Any = None
+    encoded: Collection[str] = ()
+    n_jobs: int | None = 1
 
     def member_blocks(self, X: Any) -> Blocks:
         """The members' output for a table that already conforms to the schema."""
-        return {name: _mean_block(name, models, X) for name, models in self.members.items()}
+        table = self.encoder.transform(to_pandas(X)) if self.encoded else None
+        calls = [
+            (name, model, table if name in self.encoded else X)
+            for name, models in self.members.items()
+            for model in models
+        ]
+        blocks = iter(_predict_all(calls, self.n_jobs if count_rows(X) >= _THREAD_ROWS else 1))
+        return {
+            name: reduce(np.add, islice(blocks, len(models))) / len(models)
+            for name, models in self.members.items()
+        }
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output. A blend gives values or probabilities, whatever the `method`."""
@@ -36,8 +63,17 @@ class Stack:
         return self.top.predict(X, blocks, method)
 
 
-def _mean_block(name: str, models: list[FittedMember], X: Any) -> np.ndarray:
+def _predict_all(calls: list[tuple[str, FittedMember, Any]], n_jobs: int | None) -> list[Any]:
+    threads = 1 if n_jobs == 1 else min(usable_cores(n_jobs), len(calls))
+    if threads == 1:
+        return [_predict(*call) for call in calls]
+    with limited_threads(1):
+        parallel = Parallel(threads, backend="threading")
+        return parallel(delayed(_predict)(*call) for call in calls)
+
+
+def _predict(name: str, model: FittedMember, X: Any) -> np.ndarray:
     try:
-        return np.mean([model.predict(X) for model in models], axis=0)
+        return model.predict(X)
     except ValueError as error:
         raise ValueError(f"Member {name!r} cannot predict these rows: {error}") from error

@@ -11,12 +11,20 @@ from outfold.blending.blend import Blend
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import covered_rows, draw_folds, with_time_order
 from outfold.engine.judging import Judge, prediction_frame
-from outfold.engine.members import Member, as_seed, make_member, prepare_members, weight_problem
+from outfold.engine.members import (
+    Member,
+    active_models,
+    as_seed,
+    make_member,
+    prepare_members,
+    weight_problem,
+)
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun
 from outfold.metrics import Metric
 from outfold.stacking.assembly import Assembly
 from outfold.stacking.base import StackClassifier, StackModel, StackRegressor
+from outfold.stacking.diagram import Diagram, stack_diagram
 from outfold.stacking.leaderboard import (
     make_leaderboard,
     member_entries,
@@ -64,6 +72,7 @@ class _Stacker(TransformerMixin, StackModel):
         data = Dataset.checked(X, y, self._role, sample_weight, groups)
         schema, seed = Schema.of(data.X), as_seed(self.random_state)
         metric = Metric.of(self.scoring, data.task)
+        metric.check(data.target)
         members = prepare_members(self.models, data, seed)
         blender = self._checked_blender(members, data, seed)
         folds = draw_folds(self.cv, data, seed)
@@ -87,7 +96,8 @@ class _Stacker(TransformerMixin, StackModel):
         average = judge.score(plain_average(predictions))
         entry.time = time.perf_counter() - started
 
-        self._adopt(Stack(data.task, schema, {name: fitted[name].models() for name in used}, top))
+        models = {name: fitted[name].models() for name in used}
+        self._adopt(Stack(data.task, schema, models, top, n_jobs=self.n_jobs))
         self._input = MetaInput.of(used, data, self.passthrough)
         self._fitted = list(fitted)
         self.leaderboard_ = make_leaderboard(metric, entry, average, entries)
@@ -127,6 +137,11 @@ class _Stacker(TransformerMixin, StackModel):
         """The fitted blender. The default one has `weights`, a dict by member name."""
         top = self.stack_.top
         return top if isinstance(top, Blend) else top.model.estimator
+
+    def _diagram(self) -> Diagram:
+        if self.__sklearn_is_fitted__():
+            return super()._diagram()
+        return stack_diagram(dict(active_models(self.models)), self.blender, self.passthrough)
 
     def _checked_blender(self, members: list[Member], data: Dataset, seed: int) -> Member | None:
         if self.blender is None:

@@ -34,7 +34,8 @@ def take_rows(X: Any, rows: Rows) -> Any:
     if X is None:
         return None
     if isinstance(X, pd.DataFrame | pd.Series):
-        return X.take(rows)
+        # Taking every row gives a view, whose arrays an estimator could write into.
+        return X.take(rows).copy() if len(rows) == len(X) else X.take(rows)
     if is_frame(X) or nw.dependencies.is_into_series(X):
         return nw.from_native(X, allow_series=True)[rows].to_native()
     if hasattr(X, "shape"):
@@ -81,24 +82,6 @@ def table_like(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
         backend = nw.get_native_namespace(X)
         return nw.from_numpy(values, schema=list(names), backend=backend).to_native()
     return values
-
-
-def append_columns(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
-    """Put numeric columns to the right of `X`, keeping its container and dtypes."""
-    if not len(names):
-        return X
-    if sparse.issparse(X):
-        return sparse.hstack([X, values], format="csr")
-    added = table_like(X, values, names)
-    if isinstance(X, pd.DataFrame):
-        # scikit-learn refuses a mix of text and other column names.
-        return pd.concat([X.rename(columns=str), added], axis=1)
-    if is_frame(X):
-        return nw.from_native(X).with_columns(*nw.from_native(added).iter_columns()).to_native()
-    features = np.asarray(X)
-    if features.dtype.kind in "US":
-        features = features.astype(object)
-    return np.column_stack([features, values])
 
 
 def unique_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -13,8 +13,10 @@ _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"[+-]?[\d.,]+([eE][+-]?\d+)?%?"
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
     """Refuse a hopeless destination before the work whose result it is to hold."""
+    if path.is_file() and any(each.exists() and path.samefile(each) for each in inputs):
+        raise ValueError(f"{path} is an input, and would be lost. Write to another file.")
     if path.is_dir():
         raise IsADirectoryError(f"{path} is a folder. Give the name of a file to write.")
     if not path.parent.is_dir():

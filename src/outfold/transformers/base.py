@@ -11,8 +11,8 @@ from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.tables.containers import is_frame, take_columns, to_pandas, unique_names
+from outfold.tables.joining import in_container_of, side_by_side
 from outfold.tables.schema import Schema
-from outfold.transformers.joining import in_container_of, side_by_side
 from outfold.transformers.selection import select
 
 

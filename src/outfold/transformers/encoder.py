@@ -8,8 +8,8 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import Tags
 
+from outfold.tables.joining import as_floats, plain_name
 from outfold.transformers.base import ColumnWise
-from outfold.transformers.joining import as_floats, plain_name
 from outfold.transformers.selection import distinct_texts, kind_of, lists_columns
 
 MISSING_LEVEL = "__null__"

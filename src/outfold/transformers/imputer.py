@@ -6,8 +6,8 @@ import numpy as np
 from scipy import sparse
 from sklearn.impute import SimpleImputer
 
+from outfold.tables.joining import as_floats
 from outfold.transformers.base import ColumnWise
-from outfold.transformers.joining import as_floats
 
 _STRATEGIES = {"mean": "mean", "median": "median", "fix": "constant"}
 

@@ -26,7 +26,7 @@ from outfold.tables.containers import (
     sliceable,
     unique_names,
 )
-from outfold.transformers.joining import plain_name
+from outfold.tables.joining import plain_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from outfold.engine.members import is_frozen, role_of
 from outfold.stacking.graph.edges import Parents, ancestors
 from outfold.stacking.graph.label_free import reads_labels
 from outfold.stacking.graph.tables import OUTPUT_TYPES
+from outfold.tables.joining import plain_name
 from outfold.tasks import Regression, Task
-from outfold.transformers.joining import plain_name
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ from scipy import sparse
 from outfold.engine.estimators import parts, tags_of
 from outfold.engine.jobs import Failure
 from outfold.tables.containers import to_pandas
-from outfold.transformers.joining import as_floats
+from outfold.tables.joining import as_floats
 
 _SPARSE = (
     "a sparse table. Put a node that makes it dense above it, such as TruncatedSVD, "

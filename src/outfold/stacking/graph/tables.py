@@ -20,7 +20,7 @@ from outfold.tables.containers import (
     to_pandas,
     unique_names,
 )
-from outfold.transformers.joining import in_container_of, side_by_side
+from outfold.tables.joining import in_container_of, side_by_side
 
 OUTPUT_TYPES = ("DataFrame", "NumpyArray", "SparseArray")
 

@@ -9,6 +9,7 @@ import numpy as np
 from outfold.engine.early_stopping import stops_early
 from outfold.engine.estimators import limit_threads
 from outfold.engine.folds import Fold, covered_rows
+from outfold.engine.jobs import limited_threads
 from outfold.engine.members import Member
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun, run_jobs
@@ -95,7 +96,10 @@ class Training:
         transformer, rows = self.plan.transformers[node.name], self._rows_into(node)
         limit_threads(transformer, self.pool.cores)
         flow = self._flow(node.parents, rows)
-        fitted, table = fit_transformer(node.name, transformer, node.parents, flow, self.plan.seed)
+        with limited_threads(self.pool.cores):
+            fitted, table = fit_transformer(
+                node.name, transformer, node.parents, flow, self.plan.seed
+            )
         self._record(node.name, fitted, table, rows)
 
     def _model_fit(self, node: Node) -> _ModelFit:

@@ -29,7 +29,9 @@ def decode_opening(data: Content, encoding: str | None) -> tuple[str, str]:
     end = data.find(b"\n", _OPENING_BYTES)
     opening = data[: end + end % 2] if end > 0 else data[:]  # UTF-16 needs an even length.
     if encoding is None:
-        match = from_bytes(opening, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+        matches = from_bytes(opening, cp_isolation=["utf_8", "utf_16", "cp1252"])
+        # Other text is almost never valid UTF-8 by chance, however odd that reading looks.
+        match = min(matches, key=lambda each: each.encoding != "utf_8", default=None)
         encoding = match.encoding if match is not None else None
     text = decode(opening, encoding) if encoding else ""
     if not encoding or re.search(r"[\x00-\x08]", text[:_SNIFFED_CHARACTERS]):

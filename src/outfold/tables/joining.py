@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from outfold.tables.containers import is_frame, row_labels, to_pandas
+from outfold.tables.containers import column_names, is_frame, row_labels, table_like, to_pandas
 
 
 def plain_name(name: str) -> str:
@@ -31,6 +31,15 @@ def side_by_side(tables: Sequence[Any], names: Sequence[str]) -> Any:
     index = to_pandas(frames[0]).index
     parts = [to_pandas(table).set_axis(index) for table in tables]
     return pd.concat(parts, axis=1).set_axis(names, axis=1)
+
+
+def append_columns(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
+    """Put numeric columns to the right of `X`, keeping its container and dtypes."""
+    if not len(names):
+        return X
+    # scikit-learn refuses a mix of text and other column names.
+    own_names = map(str, column_names(X) or ())
+    return side_by_side([X, table_like(X, values, names)], [*own_names, *names])
 
 
 def in_container_of(X: Any, frame: pd.DataFrame) -> Any:

@@ -1,0 +1,1 @@
+"""AutoStack: a portfolio of built-in learners, stacked inside a time budget."""

@@ -1,0 +1,221 @@
+"""`AutoStackRegressor` and `AutoStackClassifier`: a raw table and some seconds in, a model out."""
+
+import time
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Tags, check_array
+
+from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
+from outfold.auto.sizing import affordable_folds
+from outfold.auto.top import Top, choose_top
+from outfold.auto.training import Training
+from outfold.engine.dataset import Dataset
+from outfold.engine.folds import Fold, draw_folds, with_time_order
+from outfold.engine.judging import Judge, prediction_frame
+from outfold.engine.members import active_models, as_seed, make_member, prepare_members
+from outfold.engine.pool import Pool
+from outfold.engine.runs import MemberRun, survivors
+from outfold.learners.encoding.encoder import TableEncoder
+from outfold.metrics import Metric
+from outfold.stacking.base import StackClassifier, StackRegressor
+from outfold.stacking.chosen import ChosenStack
+from outfold.stacking.leaderboard import Entry, make_leaderboard, member_entries
+from outfold.stacking.stack import Stack
+from outfold.stacking.verdict import verdict
+from outfold.tables.containers import is_frame, to_pandas
+from outfold.tables.schema import Schema
+
+_REFIT_RESERVE = 0.3
+
+
+class _AutoStack(ChosenStack):
+    _models_parameter = "extra_models"
+
+    cv: Any
+    extra_models: Any
+    column_kinds: dict[Any, str] | None
+    learners: list[str] | None
+    on_error: str
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Train members for as long as `time_budget` allows, and stack them."""
+        started = time.perf_counter()
+        raw, metric = self._checked_data(_as_table(X), y, sample_weight, groups)
+        seed, schema = as_seed(self.random_state), Schema.of(raw.X)
+        pool = Pool(self.n_jobs, self.verbose)
+        encoder, table = TableEncoder.fit(to_pandas(raw.X), self.column_kinds or {})
+        deadline = started + (self.time_budget or np.inf)
+        if self.cv is None:
+            cpu_seconds = (deadline - time.perf_counter()) * pool.cores
+            folds, self.notes_ = affordable_folds(replace(raw, X=table), cpu_seconds, seed)
+        else:
+            folds, self.notes_ = draw_folds(self.cv, raw, seed), []
+            raw = with_time_order(raw, folds)
+
+        waves = self._waves(raw, replace(raw, X=table), folds, metric, seed)
+        runs = [run for wave in waves for run in wave]
+        judge = Judge(raw, folds, metric, seed, tune_threshold=True)
+        # The fold models of a forward split have not seen the latest rows, so they are refitted.
+        refit = raw.times is not None
+        with pool:
+            training = Training(waves, judge, pool, deadline, _REFIT_RESERVE * refit)
+            complete = training.run()
+            survivors([run for run in runs if run.failure or run in complete], pool, self.on_error)
+            top = choose_top(judge, complete)
+            used = [run for run in complete if run.member.name in top.blend.weights]
+            training.refit(used if refit else ())
+
+        members = {run.member.name: run.models() for run in used}
+        encoded = [run.member.name for run in used if run.data.X is table]
+        stack = Stack(
+            raw.task, schema, members, top.blend, top.threshold, encoder, encoded, self.n_jobs
+        )
+        self._adopt_chosen(stack, metric, top.estimate)
+        self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
+        self.oof_ = prediction_frame(raw.task, {r.member.name: r.oof() for r in complete}, X)
+        self._account(top, runs, training, time.perf_counter() - started)
+        return self
+
+    @property
+    def best_stack_(self) -> Self:
+        """An unfitted copy that trains only the members that this fit used."""
+        used = self.stack_.members
+        extras = {name: model for name, model in self._named_models().items() if name in used}
+        learners = [name for name in LEARNER_NAMES if name in used]
+        return clone(self).set_params(learners=learners, extra_models=extras or None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = tags.input_tags.categorical = True
+        tags.non_deterministic = self.time_budget is not None
+        return tags
+
+    def _conform(self, X: Any) -> Any:
+        return super()._conform(_as_table(X))
+
+    def _waves(
+        self, raw: Dataset, encoded: Dataset, folds: list[Fold], metric: Metric, seed: int
+    ) -> list[dict[MemberRun, float]]:
+        wanted = LEARNER_NAMES if self.learners is None else self.learners
+        if unknown := [name for name in wanted if name not in LEARNER_NAMES]:
+            raise ValueError(f"There is no learner {unknown[0]!r}. Choose from {LEARNER_NAMES}.")
+        waves: dict[int, dict[MemberRun, float]] = defaultdict(dict)
+        for recipe in (recipe for recipe in PORTFOLIO if recipe.name in wanted):
+            learner = clone(recipe.learner).set_params(loss=metric.loss)
+            member = make_member(recipe.name, learner, encoded, seed, "Learner")
+            wave = recipe.multiclass_wave if raw.task.width > 1 else recipe.wave
+            waves[wave][MemberRun(member, encoded, folds, keep_fold_models=True)] = recipe.share
+        extras = active_models(self.extra_models or [])
+        if clash := [name for name, _ in extras if name in LEARNER_NAMES]:
+            raise ValueError(f"{clash[0]!r} is the name of a built-in learner. Rename your model.")
+        for member in prepare_members(extras, raw, seed) if extras else ():
+            waves[0][MemberRun(member, raw, folds, keep_fold_models=True)] = 1.0
+        if not waves:
+            raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
+        return [waves[number] for number in sorted(waves)]
+
+    def _account(self, top: Top, runs: list[MemberRun], training: Training, seconds: float) -> None:
+        metric = training.judge.metric
+        scores = {name: each.score for name, each in top.members.items()}
+        entries = member_entries(runs, scores, top.blend)
+        for run, reason in training.unfinished.items():
+            entries[run.member.name] = Entry(reason, time=run.seconds)
+        stack = Entry("blend", top.estimate.score, weight=1.0, time=seconds)
+        self.leaderboard_ = make_leaderboard(metric, stack, top.average, entries)
+        best = max(scores, key=scores.__getitem__)
+        alone = list(top.blend.weights) == [best]
+        self.verdict_ = verdict(metric, top.estimate, best, top.members[best], alone)
+
+
+class AutoStackRegressor(StackRegressor, _AutoStack):
+    """The most accurate regressor that `time_budget` seconds can buy, from a raw table.
+
+    Args:
+        time_budget: Seconds for the whole of `fit`. None runs a fixed plan, reproducibly.
+        scoring: A scikit-learn scorer or its name. Default: RMSE. With MAE, members train for it.
+        cv: As for `StackerRegressor`. By default, as many folds as the budget affords.
+        extra_models: Your own estimators, to join the built-in ones. They get `X` as it is.
+        column_kinds: Maps a column to "number", "category", "boolean", "date" or "text".
+        time_column: The column that orders the rows. Splits then only look forward.
+        target_transform: "log" trains on the log of the target, and scores and predicts in
+            its own units.
+        learners: The names of the built-in learners to use. Default: all.
+        on_error: "skip" a member that fails, or "raise".
+        n_jobs: The cores to use. -1 means all.
+        random_state: Seeds the folds and the members.
+        verbose: Show progress.
+
+    Attributes:
+        score_, score_se_: The honest score, in the scorer's sign, and its standard error.
+        verdict_: A sentence on how the stack compares with its best member.
+        leaderboard_, oof_: As for `StackerRegressor`.
+        column_kinds_: How each column that is used was read.
+        left_out_: The columns that are not used, each with the reason.
+        notes_: Any corner that was cut to keep the budget.
+    """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        *,
+        scoring: Any = None,
+        cv: Any = None,
+        extra_models: Any = None,
+        column_kinds: dict[Any, str] | None = None,
+        time_column: Any = None,
+        target_transform: str | None = None,
+        learners: list[str] | None = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+class AutoStackClassifier(StackClassifier, _AutoStack):
+    """The most accurate classifier that `time_budget` seconds can buy, from a raw table.
+
+    It is used as `AutoStackRegressor` is. The default metric is log loss.
+
+    Args:
+        pos_label: Of two classes, the one that a metric such as "f1" is about. Default: the rarer.
+
+    Attributes:
+        threshold_: For two classes, the probability of `pos_label_` above which it is predicted.
+            It is tuned where the metric depends on it, and is otherwise 0.5.
+    """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        *,
+        scoring: Any = None,
+        cv: Any = None,
+        extra_models: Any = None,
+        column_kinds: dict[Any, str] | None = None,
+        time_column: Any = None,
+        pos_label: Any = None,
+        learners: list[str] | None = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+def _as_table(X: Any) -> Any:
+    if is_frame(X) or sparse.issparse(X):
+        return X
+    as_objects = np.array(X, dtype=object) if isinstance(X, list) else X  # Numbers stay numbers.
+    return check_array(as_objects, dtype=None, ensure_all_finite=False)

@@ -1,0 +1,86 @@
+"""Sharing a stretch of time among jobs, as they come up."""
+
+import time
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from sklearn.base import clone
+
+from outfold.engine.jobs import Job, Outcome
+from outfold.engine.pool import Work
+from outfold.engine.runs import MemberRun
+from outfold.learners.base import Learner
+
+_SHORTEST_FIT = 0.02
+
+
+@dataclass(frozen=True)
+class Order:
+    """Fit a run's fold, or refit it if `fold` is None. A `vital` job runs however late it is."""
+
+    run: MemberRun
+    fold: int | None
+    share: float
+    vital: bool = False
+
+
+class Paced:
+    """A schedule that aims to be done at `target`, and starts nothing that would pass `limit`.
+
+    A built-in learner is told its share of the time that is left. A user's model cannot be
+    told, so its worker is stopped at the limit.
+    """
+
+    def __init__(self, orders: Iterable[Order], cores: int, target: float, limit: float) -> None:
+        self.cores, self.target, self.limit = cores, target, limit
+        self._waiting = deque(orders)
+        self._running: dict[Job, tuple[Order, float]] = {}
+        self._planned = (target - time.perf_counter()) * cores / (self._shares() or 1)
+        self._shortest: dict[MemberRun, float] = {}
+
+    def waiting(self) -> int:
+        return sum(map(self._can_start, self._waiting))
+
+    def take(self) -> Work | None:
+        self._waiting = deque(filter(self._can_start, self._waiting))
+        if not self._waiting:
+            return None
+        now, order = time.perf_counter(), self._waiting[0]
+        seconds = self._allowance(now)
+        self._waiting.popleft()
+        run = order.run
+        job = run.refit_job() if order.fold is None else run.fold_job(order.fold)
+        if isinstance(job.member.estimator, Learner):
+            learner = clone(job.member.estimator).set_params(
+                max_seconds=seconds, random_state=job.member.seed + (order.fold or 0)
+            )
+            job = replace(job, member=replace(job.member, estimator=learner))
+        elif seconds is not None:
+            job = replace(job, time_limit=max(self.limit - now, _SHORTEST_FIT))
+        self._running[job] = order, now + (seconds or 0.0)
+        return job, run.data
+
+    def finish(self, job: Job, outcome: Outcome) -> None:
+        order, _ = self._running.pop(job)
+        order.run.record(job, outcome)
+        allowed = getattr(job.member.estimator, "max_seconds", None)
+        if allowed is not None and outcome.seconds > 1.5 * allowed:
+            self._shortest[order.run] = outcome.seconds  # It can go no faster than this.
+
+    def _can_start(self, order: Order) -> bool:
+        end = time.perf_counter() + self._shortest.get(order.run, _SHORTEST_FIT)
+        return not order.run.failure and (order.vital or end < self.limit)
+
+    def _allowance(self, now: float) -> float | None:
+        if self.target == float("inf"):
+            return None
+        promised = sum(max(0.0, end - now) for _, end in self._running.values())
+        pooled = (self.target - now) * self.cores - promised
+        share = self._waiting[0].share
+        fair = min(pooled * share / self._shares(), self.target - now)
+        # A fit that is starved is wasted, so a late one may borrow from the time up to the limit.
+        return max(_SHORTEST_FIT, fair, min(0.6 * self._planned * share, self.limit - now))
+
+    def _shares(self) -> float:
+        return sum(order.share for order in self._waiting)

@@ -1,0 +1,1 @@
+"""The built-in members, and the features that they derive."""

@@ -1,0 +1,141 @@
+"""What the built-in learners share. A learner fills in `_learn` and `_raw`."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator
+from sklearn.utils import ClassifierTags, RegressorTags, Tags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
+
+from outfold.engine.dataset import Dataset
+from outfold.engine.early_stopping import validation_split
+from outfold.engine.folds import Fold, most_folds, split
+from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.objectives import linked
+from outfold.tasks import Classification
+
+_INNER_FOLDS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows to learn from or to stop on. Numeric targets are standardised; weights average 1."""
+
+    data: Dataset
+    truth: np.ndarray
+    weights: np.ndarray
+    seed: int
+
+    @property
+    def table(self) -> EncodedTable:
+        return self.data.X
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        return Sample(self.data.take(rows), self.truth[rows], self.weights[rows], self.seed)
+
+    @cached_property
+    def inner_folds(self) -> list[Fold]:
+        """For features that read labels. They respect groups and time order."""
+        n_folds = min(_INNER_FOLDS, most_folds(self.data))
+        return split(self.data, n_folds, self.seed) if n_folds > 1 else []
+
+
+class Clock:
+    """Tells how much of a fit's allowance is gone. With no allowance, time never runs out."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.end = np.inf if seconds is None else time.perf_counter() + seconds
+
+    def left(self) -> float:
+        return self.end - time.perf_counter()
+
+
+class Learner(BaseEstimator):
+    """`loss` is "squared" or "absolute" for regression, and "log" for classification.
+
+    `max_seconds` bounds a fit: a learner takes larger steps or fewer rows to stay within it.
+    One that trains in steps records the best in `stopped_at_`, and takes it back as `stop_at`.
+    """
+
+    loss: str
+    max_seconds: float | None
+    random_state: int | None
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit alone, stopping on rows that are set aside from these."""
+        role = "classifier" if self.loss == "log" else "regressor"
+        data = Dataset.checked(EncodedTable.of(X), y, role, sample_weight, groups)
+        return self.fit_fold(data, None)
+
+    def fit_fold(self, train: Dataset, validation: Dataset | None) -> Self:
+        """Fit on `train`. The labels of `validation` only choose when to stop."""
+        clock, task = Clock(self.max_seconds), train.task
+        if validation is None and getattr(self, "stop_at", 0) is None:
+            train, validation = validation_split(train, self.random_state or 0)
+        if isinstance(task, Classification):
+            self.classes_ = task.classes
+            self.objective_ = "binary" if task.width == 1 else "multiclass"
+            self.centre_, self.spread_ = 0.0, 1.0
+        else:
+            self.objective_ = self.loss
+            self.centre_, self.spread_ = float(np.mean(train.y)), float(np.std(train.y)) or 1.0
+        self._learn(self._sample(train), self._sample(validation) if validation else None, clock)
+        return self
+
+    def predict(self, X: Any) -> np.ndarray:
+        raw = self._checked_raw(X)
+        if self.loss == "log":
+            return Classification(self.classes_).decide(raw, threshold=0.0)
+        return raw[:, 0] * self.spread_ + self.centre_
+
+    @available_if(lambda self: self.loss == "log" and not self._gives_margins)
+    def predict_proba(self, X: Any) -> np.ndarray:
+        raw = self._checked_raw(X)
+        return Classification(self.classes_).probabilities(linked(self.objective_, raw))
+
+    @available_if(lambda self: self.loss == "log")
+    def decision_function(self, X: Any) -> np.ndarray:
+        raw = self._checked_raw(X)
+        return raw[:, 0] if raw.shape[1] == 1 else raw
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "objective_")
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.target_tags.required = True
+        if self.loss == "log":
+            return replace(tags, estimator_type="classifier", classifier_tags=ClassifierTags())
+        return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
+
+    _gives_margins = False
+
+    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+        raise NotImplementedError
+
+    def _raw(self, table: EncodedTable) -> np.ndarray:
+        raise NotImplementedError
+
+    def _checked_raw(self, X: Any) -> np.ndarray:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        return np.asarray(self._raw(EncodedTable.of(X)), dtype=float)
+
+    def _sample(self, data: Dataset) -> Sample:
+        truth = (data.task.encode(data.target) - self.centre_) / self.spread_
+        weights = data.weights
+        if weights is None or not weights.any():
+            weights = np.ones(len(data))
+        return Sample(
+            replace(data, X=EncodedTable.of(data.X)),
+            truth.astype(np.float32),
+            (weights / weights.mean()).astype(np.float32),
+            self.random_state or 0,
+        )

@@ -1,0 +1,94 @@
+"""What each column of a raw frame holds, and which columns are of no use."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from outfold.tables.reading import ColumnFormat, infer_format
+
+_IDENTIFIER_NAME = re.compile(r"(^|[\W_])(id|uuid|guid|key|index|idx|row|unnamed)($|[\W_\d])", re.I)
+_CODE_NAME = re.compile(r"zip|postal|postcode|(^|[\W_])(code|id|fips)$", re.I)
+_CAMEL_CASE_ID = re.compile(r"[a-z](Id|ID|Code)$")
+_TIME_NAME = re.compile(r"^[tx]$|time|day|week|month|year|hour|period|step|age|rank", re.I)
+_SAMPLE_ROWS = 2000
+
+
+def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
+    """How to read a column. `kind` is the user's word on it, if any."""
+    if types.is_bool_dtype(column):
+        return ColumnFormat(kind or "boolean")
+    if types.is_datetime64_any_dtype(column) or isinstance(column.dtype, pd.PeriodDtype):
+        return ColumnFormat(kind or "date")
+    if types.is_timedelta64_dtype(column):
+        return ColumnFormat(kind or "number")
+    if types.is_numeric_dtype(column):
+        return ColumnFormat(kind or ("category" if _is_numeric_code(column) else "number"))
+    if kind in ("category", "text") or (kind is None and column.dtype == "category"):
+        return ColumnFormat(kind or "category")
+    try:
+        found = infer_format(column, kind=kind)
+    except ValueError as error:
+        raise ValueError(
+            f"{str(error).split('. Pass')[0]}. Convert it with pandas.to_datetime first."
+        ) from None
+    if kind is None and found.kind == "number" and _is_written_code(column):
+        return ColumnFormat("category")
+    return found
+
+
+def reason_to_leave_out(column: pd.Series, kind: str) -> str | None:
+    distinct = column.nunique()
+    if distinct == 0:
+        return "empty"
+    if distinct == 1 and not column.hasnans:
+        return "constant"
+    if distinct < 0.95 * column.count() or distinct < 20:
+        return None
+    if kind == "category" and not has_phrases(column):
+        return "identifier"
+    if kind == "number" and _is_whole(column) and (_has_id_name(column) or _counts_rows(column)):
+        return "identifier"
+    return None
+
+
+def has_phrases(column: pd.Series) -> bool:
+    """Whether many levels have several words, as job titles do, so that the words help too."""
+    if types.is_numeric_dtype(column):
+        return False
+    levels = pd.Series(column.iloc[:: 1 + len(column) // _SAMPLE_ROWS].dropna().unique())
+    return len(levels) > 40 and levels.astype("str").str.count(r"\S\s+\S").mean() >= 1
+
+
+def _is_numeric_code(column: pd.Series) -> bool:
+    name = str(column.name)
+    named = _CODE_NAME.search(name) or _CAMEL_CASE_ID.search(name)
+    return bool(named) and _is_whole(column) and column.nunique() < 0.5 * len(column)
+
+
+def _is_written_code(column: pd.Series) -> bool:
+    """Repeated whole numbers that someone chose to keep as text."""
+    if types.infer_dtype(column) != "string":
+        return False
+    digits = column.dropna().astype("str").str.fullmatch(r"\d+").all()
+    return bool(digits) and column.nunique() < 0.5 * len(column)
+
+
+def _is_whole(column: pd.Series) -> bool:
+    if not types.is_numeric_dtype(column):
+        return False
+    values = column.dropna().to_numpy(dtype=float)
+    return bool((values == np.round(values)).all())
+
+
+def _has_id_name(column: pd.Series) -> bool:
+    name = str(column.name)
+    return bool(_IDENTIFIER_NAME.search(name) or _CAMEL_CASE_ID.search(name))
+
+
+def _counts_rows(column: pd.Series) -> bool:
+    if not isinstance(column.name, str) or _TIME_NAME.search(column.name) or column.hasnans:
+        return False
+    values = column.to_numpy(dtype=float)
+    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())

@@ -1,0 +1,122 @@
+"""The neural net learner: how the network is fed, paced and stopped."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.features.dense import DenseFeatures
+from outfold.learners.network import Network, Optimiser
+from outfold.learners.objectives import constant, mean_loss, slopes
+
+_CHECKS = 25
+_CHUNK_ROWS = 1024
+
+
+class NeuralNet(Learner):
+    """The learning rate warms up, then falls to zero as the epochs or the seconds run out.
+
+    `decay` is the weight decay over the whole run, so that it means the same for any length.
+    """
+
+    def __init__(
+        self,
+        loss: str = "squared",
+        width: int = 128,
+        depth: int = 3,
+        epochs: int = 128,
+        rate: float = 0.16,
+        decay: float = 15.0,
+        dropout: float = 0.0,
+        n_bins: int = 12,
+        batch: int = 256,
+        stop_at: float | None = None,
+        max_seconds: float | None = None,
+        random_state: int | None = None,
+    ) -> None:
+        self.loss = loss
+        self.width = width
+        self.depth = depth
+        self.epochs = epochs
+        self.rate = rate
+        self.decay = decay
+        self.dropout = dropout
+        self.n_bins = n_bins
+        self.batch = batch
+        self.stop_at = stop_at
+        self.max_seconds = max_seconds
+        self.random_state = random_state
+
+    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+        rng = np.random.default_rng(train.seed)
+        n_bins = max(1, min(self.n_bins, 256 // max(1, train.table.numbers.shape[1])))
+        self.features_, inputs = DenseFeatures.fit(train, n_bins, max_levels=48)
+        held_out = self.features_.transform(validation.table) if validation else inputs
+        network = Network([inputs.shape[1], *[self.width] * self.depth, train.truth.shape[1]])
+        network.initialise(inputs[rng.permutation(len(train))[:512]], rng)
+        network.biases[-1][:] = constant(self.objective_, train.truth, train.weights)
+
+        def distance_from_best(candidate: Network, progress: float) -> float:
+            if validation is None:
+                return abs((self.stop_at or 0) - progress)
+            raw = _in_chunks(candidate, held_out)
+            return mean_loss(self.objective_, raw, validation.truth, validation.weights)
+
+        self.network_ = Network(network.sizes, network.flat.copy())
+        best_loss, self.stopped_at_ = distance_from_best(network, 0.0), 0.0
+        for progress, averaged in self._train(network, inputs, train, clock, rng):
+            if (loss := distance_from_best(averaged, progress)) < best_loss:
+                best_loss, self.stopped_at_ = loss, progress
+                self.network_.flat[:] = averaged.flat
+            elif progress > 0.25 + self.stopped_at_ and loss > 1.02 * best_loss:
+                break
+
+    def _train(
+        self,
+        network: Network,
+        inputs: np.ndarray,
+        train: Sample,
+        clock: Clock,
+        rng: np.random.Generator,
+    ) -> Iterator[tuple[float, Network]]:
+        """Now and then, yield the share of training done and the running average of the weights."""
+        batch = min(self.batch, max(32, len(train) // 16), len(train))
+        n_steps = self.epochs * max(len(train) // batch, 4)
+        optimiser = Optimiser(network, self.rate)
+        gradient, averaged = network.like(), Network(network.sizes, network.flat.copy())
+        # Dropout masks are windows onto one random table, since drawing them anew is slow.
+        kept = rng.random((4096 + batch, self.width), dtype=np.float32) >= self.dropout
+        masks = kept / np.float32(1 - self.dropout)
+        allowed, next_check = max(clock.left(), 1e-3), 0.01
+        for step, rows in enumerate(_batches(len(train), batch, rng), start=1):
+            progress = max(step / n_steps, 1 - clock.left() / allowed if allowed < np.inf else 0)
+            starts = rng.integers(4096, size=self.depth if self.dropout else 0)
+            raw = network.forward(inputs[rows], [masks[start : start + batch] for start in starts])
+            errors = slopes(self.objective_, raw, train.truth[rows], train.weights[rows])
+            network.backward(errors, gradient)
+            strength = max(0.0, min(progress / 0.03, 1.01 - progress, 1.0))
+            optimiser.update(gradient, strength, decay=min(0.03, self.decay * progress / step))
+            if step % 4 == 0 or progress >= 1:
+                memory = min(1.0, max(12, 4 * _CHECKS * progress) / step)
+                averaged.flat += memory * (network.flat - averaged.flat)
+            if progress >= min(next_check, 1):
+                yield progress, averaged
+                epoch = progress * len(train) / (step * batch)
+                next_check = progress + max(min(progress / 2, 1 / _CHECKS), epoch)
+            if progress >= 1:
+                return
+
+    def _raw(self, table: EncodedTable) -> np.ndarray:
+        return _in_chunks(self.network_, self.features_.transform(table))
+
+
+def _batches(n_rows: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    while True:
+        yield from rng.permutation(n_rows)[: n_rows // size * size].reshape(-1, size)
+
+
+def _in_chunks(network: Network, inputs: np.ndarray) -> np.ndarray:
+    """Chunks stay in the processor's cache."""
+    starts = range(0, len(inputs), _CHUNK_ROWS)
+    return np.vstack([network.predict(inputs[start : start + _CHUNK_ROWS]) for start in starts])

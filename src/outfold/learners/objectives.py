@@ -1,0 +1,49 @@
+"""The losses that learners train on. `raw` is a model's output before any link function."""
+
+import numpy as np
+from scipy.special import expit
+
+# Absolute error is rounded off within this many standard deviations of the target.
+ABSOLUTE_SMOOTHING = 0.05
+
+
+def linked(objective: str, raw: np.ndarray) -> np.ndarray:
+    """Values or probabilities."""
+    if objective == "binary":
+        return expit(raw)
+    if objective == "multiclass":
+        odds = np.exp(raw - raw.max(axis=1, keepdims=True))
+        return odds / odds.sum(axis=1, keepdims=True)
+    return raw
+
+
+def mean_loss(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    if objective == "binary":
+        losses = np.logaddexp(0, raw) - truth * raw
+    elif objective == "multiclass":
+        shifted = raw - raw.max(axis=1, keepdims=True)
+        losses = truth * (np.log(np.exp(shifted).sum(axis=1, keepdims=True)) - shifted)
+    elif objective == "absolute":
+        losses = np.hypot(raw - truth, ABSOLUTE_SMOOTHING)
+    else:
+        losses = (raw - truth) ** 2 / 2
+    return float(weights @ losses.sum(axis=1, dtype=float)) / len(weights)
+
+
+def slopes(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The gradient of `mean_loss` with respect to `raw`."""
+    errors = linked(objective, raw) - truth
+    if objective == "absolute":
+        errors /= np.hypot(errors, ABSOLUTE_SMOOTHING)
+    return errors * (weights[:, None] / len(weights))
+
+
+def constant(objective: str, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The raw output of a model that knows nothing of the features."""
+    if objective == "absolute":
+        return np.median(truth, axis=0)
+    mean = np.average(truth, axis=0, weights=weights)
+    if objective == "squared":
+        return mean
+    rate = np.clip(mean, 0.2 / len(truth), 1 - 0.2 / len(truth))
+    return np.log(rate / (1 - rate) if objective == "binary" else rate)

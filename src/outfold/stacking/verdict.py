@@ -1,0 +1,26 @@
+"""How a chosen stack compares with its best member, in one sentence."""
+
+from outfold.engine.estimates import Estimate
+from outfold.metrics import Metric
+
+# A difference within this many standard errors is reported as noise.
+_CLEAR = 2.0
+
+
+def verdict(metric: Metric, stack: Estimate, best_name: str, best: Estimate, alone: bool) -> str:
+    """`alone` says that the stack is just that member."""
+    ours = f"{metric.label} {figure(metric.shown(stack.score))} ± {figure(stack.se, 2)}"
+    if alone:
+        return f"No stack beat the best member, {best_name}, so the model is that member: {ours}."
+    theirs = f"its best member, {best_name} ({figure(metric.shown(best.score))})"
+    margin = f"{abs(stack.score - best.score) / (abs(best.score) or 1):.1%}"
+    if stack.beats(best, _CLEAR):
+        return f"The stack ({ours}) beats {theirs}, by {margin}."
+    if best.beats(stack, _CLEAR):
+        return f"The stack ({ours}) is behind {theirs}, by {margin}."
+    return f"The stack ({ours}) is level with {theirs}: the {margin} between them is within noise."
+
+
+def figure(value: float, digits: int = 4) -> str:
+    """A number for people: a few significant digits, and no exponent for large ones."""
+    return f"{value:,.0f}" if abs(value) >= 10 ** (digits - 1) else f"{value:#.{digits}g}"

@@ -1,0 +1,46 @@
+"""The classes that a model file may name. A class can move, but its name here must stay."""
+
+from outfold.auto.estimators import AutoStackClassifier, AutoStackRegressor
+from outfold.auto.portfolio import PORTFOLIO
+from outfold.blending.blend import Blend
+from outfold.blending.calibration import Calibration
+from outfold.engine.fitting import FittedMember
+from outfold.learners.encoding.columns import ColumnCode
+from outfold.learners.encoding.encoder import TableEncoder
+from outfold.learners.encoding.words import Vocabulary
+from outfold.learners.features.dense import DenseFeatures, Ramps, Scaling
+from outfold.learners.features.target_means import TargetMeans
+from outfold.learners.features.text_score import TextScore
+from outfold.learners.kernel_ridge import Region
+from outfold.learners.network import Network
+from outfold.stacking.stack import Stack
+from outfold.tables.reading import ColumnFormat
+from outfold.tables.schema import Schema
+from outfold.tasks import Classification, Regression
+
+CLASSES: dict[str, type] = {
+    cls.__name__: cls
+    for cls in (
+        *(type(recipe.learner) for recipe in PORTFOLIO),
+        AutoStackClassifier,
+        AutoStackRegressor,
+        Blend,
+        Calibration,
+        Classification,
+        ColumnCode,
+        ColumnFormat,
+        DenseFeatures,
+        FittedMember,
+        Network,
+        Ramps,
+        Region,
+        Regression,
+        Scaling,
+        Schema,
+        Stack,
+        TableEncoder,
+        TargetMeans,
+        TextScore,
+        Vocabulary,
+    )
+}

@@ -92,8 +92,9 @@ def main() -> None:
     reference, runs = best_lines(arguments.reference), []
     for name in arguments.only or reference.index:
         runs.append(run := run_table(arguments.tables / name, arguments.budget))
+        ratio = run["error"] / reference.loc[name, "error"]
         print(
-            f"{name:<19} {run['error'] / reference.loc[name, 'error']:.3f}  fit {run['fit_s']:.1f} s"
+            f"{name:<19} {ratio:.3f}  fit {run['fit_s']:.1f} s"
             f"  predict {run['predict_s']:.2f} s  one row {run['one_row_ms']:.1f} ms"
             f"  {run['top']} {run['weights']}",
             flush=True,

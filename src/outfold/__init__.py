@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from outfold.auto.estimators import AutoStackClassifier, AutoStackRegressor
     from outfold.engine.oof import OutOfFold, out_of_fold
+    from outfold.search.estimators import StackSearchClassifier, StackSearchRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
     from outfold.stacking.stackers import StackerClassifier, StackerRegressor
     from outfold.storage.model_file import load, save
@@ -27,6 +28,8 @@ __all__ = [
     "OutOfFold",
     "OutSamplerTransformer",
     "PassThrough",
+    "StackSearchClassifier",
+    "StackSearchRegressor",
     "StackerClassifier",
     "StackerRegressor",
     "load",
@@ -46,6 +49,8 @@ _MODULES = {
     "OutOfFold": "engine.oof",
     "OutSamplerTransformer": "stacking.graph",
     "PassThrough": "transformers",
+    "StackSearchClassifier": "search.estimators",
+    "StackSearchRegressor": "search.estimators",
     "StackerClassifier": "stacking.stackers",
     "StackerRegressor": "stacking.stackers",
     "load": "storage.model_file",

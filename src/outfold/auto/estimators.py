@@ -19,7 +19,7 @@ from outfold.engine.folds import Fold, draw_folds, with_time_order
 from outfold.engine.judging import Judge, prediction_frame
 from outfold.engine.members import active_models, as_seed, make_member, prepare_members
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, survivors
+from outfold.engine.runs import MemberRun, check_on_error, survivors
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.metrics import Metric
 from outfold.stacking.base import StackClassifier, StackRegressor
@@ -50,6 +50,7 @@ class _AutoStack(ChosenStack):
         started = time.perf_counter()
         raw, metric = self._checked_data(_as_table(X), y, sample_weight, groups)
         seed, schema = as_seed(self.random_state), Schema.of(raw.X)
+        check_on_error(self.on_error)
         pool = Pool(self.n_jobs, self.verbose)
         encoder, table = TableEncoder.fit(to_pandas(raw.X), self.column_kinds or {})
         deadline = started + (self.time_budget or np.inf)
@@ -132,7 +133,7 @@ class _AutoStack(ChosenStack):
         stack = Entry("blend", top.estimate.score, weight=1.0, time=seconds)
         self.leaderboard_ = make_leaderboard(metric, stack, top.average, entries)
         best = max(scores, key=scores.__getitem__)
-        alone = list(top.blend.weights) == [best]
+        alone = next(iter(top.blend.weights)) if len(top.blend.weights) == 1 else None
         self.verdict_ = verdict(metric, top.estimate, best, top.members[best], alone)
 
 

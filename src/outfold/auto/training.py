@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from outfold.auto.pacing import Order, Paced
 from outfold.engine.judging import Judge, margin_members
+from outfold.engine.pacing import Order, Paced
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun
 from outfold.learners.base import Learner
@@ -38,9 +38,9 @@ class Training:
             if not complete or self._left(end) * self.pool.cores > 0.7 * typical:
                 self._try_on_first_fold(wave, end, vital=not complete)
                 self._complete(self._worth_completing(wave, complete, end), end, not complete)
-            complete += [run for run in wave if _is_complete(run)]
+            complete += [run for run in wave if run.complete]
             for run in wave:
-                if not (run.failure or _is_complete(run)):
+                if not (run.failure or run.complete):
                     self.unfinished.setdefault(run, "out of time")
         return complete
 
@@ -53,8 +53,7 @@ class Training:
             Order(run, 0, share, vital and n == 0) for n, (run, share) in enumerate(wave.items())
         ]
         part = min(1.0, _FIRST_FOLD_BONUS / len(self.judge.folds))
-        limit = now + left * max(part, _USER_MODEL_TRIAL) if any(map(_is_users, wave)) else end
-        self._run(orders, now + left * part, limit)
+        self._run(orders, now + left * part, end, _USER_MODEL_TRIAL)
 
     def _worth_completing(
         self, wave: dict[MemberRun, float], complete: list[MemberRun], end: float
@@ -93,9 +92,11 @@ class Training:
         ]
         self._run(orders, end, end + 0.03 * self._left(end) + 0.2)
 
-    def _run(self, orders: list[Order], target: float, limit: float) -> None:
+    def _run(self, orders: list[Order], target: float, limit: float, patience: float = 1.0) -> None:
         must_be_stoppable = limit < np.inf and any(_is_users(order.run) for order in orders)
-        self.pool.run(Paced(orders, self.pool.cores, target, limit), isolated=must_be_stoppable)
+        self.pool.run(
+            Paced(orders, self.pool.cores, target, limit, patience), isolated=must_be_stoppable
+        )
 
     @staticmethod
     def _left(end: float) -> float:
@@ -104,7 +105,3 @@ class Training:
 
 def _is_users(run: MemberRun) -> bool:
     return not isinstance(run.member.estimator, Learner)
-
-
-def _is_complete(run: MemberRun) -> bool:
-    return not run.failure and all(fold in run.outcomes for fold in range(len(run.folds)))

@@ -1,23 +1,18 @@
 """The default blender: a weighted average of members' values or probabilities."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self
 
 import numpy as np
 
 from outfold.blending.calibration import Calibration
-from outfold.blending.weights import absolute_loss_weights, log_loss_weights, squared_loss_weights
+from outfold.blending.weights import SOLVERS, lean_weights
 from outfold.metrics import Metric, classes_compete, outcome_probability
 from outfold.tasks import Task
 
 Blocks = Mapping[str, np.ndarray]
-
-_SOLVERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "squared": squared_loss_weights,
-    "absolute": absolute_loss_weights,
-    "log": log_loss_weights,
-}
 
 
 @dataclass(frozen=True)
@@ -35,8 +30,12 @@ class Blend:
         row_weights: np.ndarray | None,
         metric: Metric,
         margins: Collection[str] = (),
+        lean: bool = False,
     ) -> Self:
-        """Fit to `truth`, the perfect block. `margins` names the members to calibrate first."""
+        """Fit to `truth`, the perfect block. `margins` names the members to calibrate first.
+
+        A `lean` blend leaves out members whose gain is within noise.
+        """
         if row_weights is None or not row_weights.any():
             row_weights = np.ones(len(truth))
         compete = classes_compete(metric.task)
@@ -49,7 +48,7 @@ class Blend:
         if len(names) == 1:
             return cls({names[0]: 1.0}, calibrations)
         columns = [_calibrated(blocks[name], calibrations.get(name)) for name in names]
-        weights = dict(zip(names, _solve(columns, truth, row_weights, metric), strict=True))
+        weights = dict(zip(names, _solve(columns, truth, row_weights, metric, lean), strict=True))
         return cls({name: float(weights[name]) for name in blocks if weights[name]}, calibrations)
 
     @classmethod
@@ -73,13 +72,12 @@ def _calibrated(block: np.ndarray, calibration: Calibration | None) -> np.ndarra
 
 
 def _solve(
-    blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray, metric: Metric
+    blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray, metric: Metric, lean: bool
 ) -> np.ndarray:
     if metric.loss == "log":
         columns = [outcome_probability(metric.task, truth, block) for block in blocks]
     else:
         columns = [block - truth for block in blocks]
     cell_weights = row_weights.repeat(columns[0].shape[1])
-    return _SOLVERS[metric.loss](
-        np.column_stack([column.ravel() for column in columns]), cell_weights
-    )
+    solver = partial(lean_weights, metric.loss) if lean else SOLVERS[metric.loss]
+    return solver(np.column_stack([column.ravel() for column in columns]), cell_weights)

@@ -41,6 +41,33 @@ def log_loss_weights(likelihoods: np.ndarray, row_weights: np.ndarray) -> np.nda
     )
 
 
+def lean_weights(loss: str, columns: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Drop the lightest member, again and again, while the loss rises by no more than noise."""
+    solver, row_loss = SOLVERS[loss], _ROW_LOSSES[loss]
+    weights = solver(columns, row_weights)
+    while len(used := np.flatnonzero(weights)) > 1:
+        rest = np.delete(used, weights[used].argmin())
+        fewer = np.zeros_like(weights)
+        fewer[rest] = solver(columns[:, rest], row_weights)
+        rise = row_weights * (row_loss(columns @ fewer) - row_loss(columns @ weights))
+        if rise.sum() > rise.std() * np.sqrt(len(rise)):
+            break
+        weights = fewer
+    return weights
+
+
+SOLVERS: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "squared": squared_loss_weights,
+    "absolute": absolute_loss_weights,
+    "log": log_loss_weights,
+}
+_ROW_LOSSES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "squared": np.square,
+    "absolute": np.abs,
+    "log": lambda likelihoods: -np.log(np.maximum(likelihoods, 1e-15)),
+}
+
+
 def _descend(
     weights: np.ndarray,
     loss: Callable[[np.ndarray], float],

@@ -7,10 +7,13 @@ import pandas as pd
 
 from outfold import AutoStackClassifier, AutoStackRegressor, save
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.text import describe_columns, leaderboard_text, tell
+from outfold.cli.searching import search_for
+from outfold.cli.text import describe_columns, leaderboard_text, stacks_text, tell
 from outfold.tables.reading import read_file
 from outfold.tables.schema import require_columns
 from outfold.tables.writing import check_writable
+
+DEFAULT_SECONDS = 60
 
 _SCORERS = {
     "rmse": "neg_root_mean_squared_error",
@@ -24,7 +27,7 @@ _SCORERS = {
 
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
-    check_writable(options.out, inputs=[path])
+    check_writable(options.out, inputs=[path, options.models or path])
     table = read_file(path, **reading.as_keywords())
     require_columns([options.target, *options.drop], table.frame.columns)
     target = table.frame[options.target]
@@ -40,15 +43,26 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     task, reason = (options.task, "as asked") if options.task else _choose_task(target)
     if task == "classification":
         target = _labels_as_written(target, table.cells[options.target])
-    model = _estimator(task, options)
-    model.column_kinds = {name: kind for name, kind in reading.kinds().items() if name in features}
     tell(f"Predicting {options.target!r} by {task}, {reason}.")
+    settings = _settings(task, options)
+    kinds = {name: kind for name, kind in reading.kinds().items() if name in features}
+    model: Any
+    if options.models:
+        model, features = search_for(options.models, task, settings, features, target, kinds)
+    else:
+        auto = AutoStackRegressor if task == "regression" else AutoStackClassifier
+        settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
+        model = auto(**settings, column_kinds=kinds)
     model.fit(features, target)
     # What `outfold predict` needs to read a later file in the same way.
     model.file_formats_, model.target_name_ = table.formats, options.target
     save(model, options.out)
 
-    print(describe_columns(model), *model.notes_, f"Saved the model as {options.out}.", sep="\n")
+    if options.models:
+        print(f"{stacks_text(model.stacks_)}\n\nThe scores below rest on {model.score_basis_}.")
+    else:
+        print(describe_columns(model.column_kinds_, model.left_out_), *model.notes_, sep="\n")
+    print(f"Saved the model as {options.out}.")
     print(f"\n{leaderboard_text(model.leaderboard_)}\n\n{model.verdict_}")
 
 
@@ -71,7 +85,7 @@ def _labels_as_written(target: pd.Series, cells: pd.Series) -> pd.Series:
     return cells.astype("str").groupby(target).transform("first")
 
 
-def _estimator(task: str, options: FitOptions) -> Any:
+def _settings(task: str, options: FitOptions) -> dict[str, Any]:
     settings: dict[str, Any] = {
         "time_budget": options.time,
         "scoring": _SCORERS.get((options.metric or "").lower(), options.metric),
@@ -80,9 +94,7 @@ def _estimator(task: str, options: FitOptions) -> Any:
         "verbose": 1,
     }
     if task == "regression":
-        return AutoStackRegressor(
-            **settings, target_transform="log" if options.log_target else None
-        )
+        return settings | {"target_transform": "log" if options.log_target else None}
     if options.log_target:
         raise ValueError("--log-target is for regression, but the target holds classes.")
-    return AutoStackClassifier(**settings)
+    return settings

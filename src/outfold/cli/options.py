@@ -13,8 +13,8 @@ class FitOptions:
     target: str
     """The column to predict."""
 
-    time: float = 60
-    """Seconds to train for."""
+    time: float | None = None
+    """Seconds to train for. By default 60, or with --models, as long as the search takes."""
 
     out: Path = Path("model.outfold")
     """Where to save the model."""
@@ -30,6 +30,9 @@ class FitOptions:
 
     drop: list[str] = field(default_factory=list)
     """A column to leave out. Repeat the flag for more."""
+
+    models: Path | None = None
+    """A Python file with a dict named `models`, to search in place of the built-in learners."""
 
     seed: int = 0
     """Seeds the folds and the members."""

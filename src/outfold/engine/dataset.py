@@ -46,9 +46,20 @@ class Dataset:
             y = _target_like(y, task.encode(target).reshape(target.shape))
         elif len(getattr(y, "shape", ())) != target.ndim or hasattr(y, "toarray"):
             y = target
-        times = None if time_column is None else _time_ranks(X, time_column)
+        times = None if time_column is None else time_ranks(X, time_column)
         weights, groups = _checked_weights(sample_weight), _checked_groups(groups)
         return cls(X, y, target, task, weights, groups, times)
+
+    def like(self, X: Any, y: Any) -> "Dataset":
+        """Further rows for the same task."""
+        _check_sizes(X, y=y)
+        target = np.asarray(y).ravel()
+        with np.errstate(all="ignore"):
+            encoded = self.task.encode(target)
+        if not np.isfinite(encoded).all():
+            raise ValueError("The target of these rows has gaps, or values that have no log.")
+        regression = isinstance(self.task, Regression)
+        return Dataset(X, encoded[:, 0] if regression else target, target, self.task)
 
     def __len__(self) -> int:
         return len(self.target)
@@ -84,7 +95,7 @@ def _target_like(y: Any, values: np.ndarray) -> Any:
     return values
 
 
-def _time_ranks(X: Any, name: Any) -> np.ndarray:
+def time_ranks(X: Any, name: Any) -> np.ndarray:
     from outfold.tables.reading import infer_format
 
     frame = to_pandas(X)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.engine.dataset import Dataset
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric, Predictions, is_binary
 from outfold.tables.containers import take_rows
 
 _PARTS = 12
@@ -37,6 +37,8 @@ class Estimate:
 
 
 def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
+    if metric.scoring == "roc_auc" and is_binary(data.task):
+        return _roc_auc(data, predicted.block if predicted.margins is None else predicted.margins)
     score = metric.score(data.target, predicted, data.weights, data.X)
     losses = metric.row_losses(data.target, predicted.block)
     if losses is None:
@@ -49,6 +51,22 @@ def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
     return Estimate(score, np.bincount(_independent_parts(data), deviations))
 
 
+def _roc_auc(data: Dataset, block: np.ndarray) -> Estimate:
+    """DeLong's method: a row's part is the share of the other class that it is ranked against."""
+    weights = np.ones(len(data)) if data.weights is None else data.weights
+    second = data.task.encode(data.target)[:, 0] == 1
+    if not (weights[second].any() and weights[~second].any()):
+        return Estimate(np.nan, np.bincount(_independent_parts(data), np.zeros(len(data))))
+    shares = weights / np.where(second, weights[second].sum(), weights[~second].sum())
+    rank = np.unique(block[:, 0], return_inverse=True)[1]
+    firsts, seconds = (np.bincount(rank, shares * side) for side in (~second, second))
+    right = np.where(
+        second, (firsts.cumsum() - firsts / 2)[rank], (1 - seconds.cumsum() + seconds / 2)[rank]
+    )
+    score = float(shares[second] @ right[second])
+    return Estimate(score, np.bincount(_independent_parts(data), shares * (right - score)))
+
+
 def _independent_parts(data: Dataset) -> np.ndarray:
     """A number for each row, shared by rows that may be alike: a group, or a stretch of time."""
     if data.groups is not None:
@@ -59,7 +77,7 @@ def _independent_parts(data: Dataset) -> np.ndarray:
 
 
 def _jackknife(metric: Metric, data: Dataset, predicted: Predictions) -> np.ndarray:
-    """Score again with each part left out. This suits any metric, ROC AUC included."""
+    """Score again with each part left out. This suits any metric."""
     independent = _independent_parts(data)
     part = (np.random.default_rng(0).permutation(independent.max() + 1) % _PARTS)[independent]
     scores = []

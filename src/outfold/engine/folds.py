@@ -4,14 +4,16 @@ import copy
 import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from numbers import Integral
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from outfold.engine.dataset import Dataset
+from outfold.engine.dataset import Dataset, time_ranks
 from outfold.tables.containers import Rows
 from outfold.tasks import Classification
 
@@ -43,9 +45,19 @@ def draw_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
 
 
 def with_time_order(data: Dataset, folds: list[Fold]) -> Dataset:
-    """If a user's folds only ever look forward, take the row order as time, for inner splits."""
-    if data.times is None and all(fold.train.max() < fold.test.min() for fold in folds):
+    """If a user's folds only ever look forward, inner splits must too: give the rows times."""
+    if data.times is not None:
+        return data
+    if all(fold.train.max() < fold.test.min() for fold in folds):
         return replace(data, times=np.arange(len(data)))
+    # The rows may be in another order. Then each fold's past holds the last fold's present.
+    if len(folds) > 1 and all(
+        np.isin(np.r_[earlier], later.train).all() for earlier, later in pairwise(folds)
+    ):
+        period = np.zeros(len(data), dtype=int)
+        for number, fold in enumerate(folds, start=1):
+            period[fold.test] = number
+        return replace(data, times=period * len(data) + np.arange(len(data)))
     return data
 
 
@@ -90,6 +102,19 @@ def set_aside(data: Dataset, share: float, seed: int) -> Fold:
     if n_folds < (2 if data.times is None else 1):
         raise ValueError("There are too few rows, groups or dates to set validation rows aside.")
     return split(data, n_folds, seed)[-1]
+
+
+class ForwardSplit(BaseEstimator):
+    """A splitter that does what `time_column` does, for estimators that take only `cv`."""
+
+    def __init__(self, time_column: Any, cv: Any = 5) -> None:
+        self.time_column = time_column
+        self.cv = cv
+
+    def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[Any]:
+        if not isinstance(self.cv, Integral):
+            return self.cv.split(X, y, groups)
+        return _forward_folds(time_ranks(X, self.time_column), groups, int(self.cv), seed=0)
 
 
 def _forward_folds(times: np.ndarray, groups: Any, n_folds: int, seed: int) -> list[Fold]:

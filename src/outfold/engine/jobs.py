@@ -4,7 +4,7 @@ import sys
 import time
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -20,6 +20,8 @@ from outfold.engine.fitting import FittedMember, fit_member
 from outfold.engine.members import Member
 from outfold.tables.containers import Rows, copy_rows, take_rows
 
+View = Callable[[Dataset], Dataset]
+
 
 @dataclass(frozen=True, eq=False)
 class Job:
@@ -30,6 +32,7 @@ class Job:
     test: Rows | None = None
     fold: int | None = None
     keep_model: bool = True
+    view: View | None = None
     time_limit: float | None = None  # In a worker, the job is stopped after so many seconds.
     config: dict[str, Any] = field(default_factory=get_config)
 
@@ -85,6 +88,7 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
 
 
 def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
+    data = job.view(data) if job.view else data
     model = fit_member(job.member, data, job.train, threads, job.test)
     outcome = Outcome(model=model if job.keep_model else None, stop=stop_of(model.estimator))
     if job.test is not None:

@@ -57,15 +57,19 @@ class Judge:
             return Predictions(block)
         return Predictions(self.cross_fitted_blend({"": block}, margins=[""]), margins=block)
 
-    def fit_blend(self, blocks: Blocks, margins: Collection[str], rows: Any = slice(None)) -> Blend:
+    def fit_blend(
+        self, blocks: Blocks, margins: Collection[str], rows: Any = slice(None), lean: bool = False
+    ) -> Blend:
         weights = None if self.data.weights is None else self.data.weights[rows]
-        return Blend.fit(_take(blocks, rows), self.truth[rows], weights, self.metric, margins)
+        return Blend.fit(_take(blocks, rows), self.truth[rows], weights, self.metric, margins, lean)
 
-    def cross_fitted_blend(self, blocks: Blocks, margins: Collection[str]) -> np.ndarray:
+    def cross_fitted_blend(
+        self, blocks: Blocks, margins: Collection[str], lean: bool = False
+    ) -> np.ndarray:
         """Blend each row by weights that were fitted on other rows, or else by equal weights."""
         blended = Blend.equal(blocks, self.metric.task, margins).apply(blocks)
         for train, test in self._blend_folds:
-            blended[test] = self.fit_blend(blocks, margins, train).apply(_take(blocks, test))
+            blended[test] = self.fit_blend(blocks, margins, train, lean).apply(_take(blocks, test))
         return blended
 
     def inner_folds(self, n_folds: int) -> list[Fold]:

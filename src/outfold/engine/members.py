@@ -37,6 +37,7 @@ class Member:
     method: str
     seed: int
     title: str = "Member"
+    problem: str | None = None  # Why it cannot be fitted, where that is known beforehand.
 
     def __str__(self) -> str:
         return f"{self.title} {self.name!r}" if self.title != "Blender" else "The blender"

@@ -59,7 +59,8 @@ class Pool:
 
         If `isolated`, every job runs in a worker, where it can be stopped or crash alone.
         """
-        lanes = max(1, min(self.cores, schedule.waiting()))
+        if not (lanes := min(self.cores, schedule.waiting())):
+            return
         run = _Run(self, schedule, self.cores // lanes, isolated, helpers=lanes - 1 + isolated)
         try:
             for lane in range(run.helpers):

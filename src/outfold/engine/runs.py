@@ -10,40 +10,57 @@ from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import for_refit, stops_early
 from outfold.engine.fitting import FittedMember
 from outfold.engine.folds import Fold
-from outfold.engine.jobs import Failure, Job, Outcome
+from outfold.engine.jobs import Failure, Job, Outcome, View
 from outfold.engine.members import Member, weight_problem
 from outfold.engine.pool import Pool, Work
+from outfold.tables.containers import Rows
 
 
 @dataclass(eq=False)
 class MemberRun:
-    """`outcomes` holds each finished fold by its number, and the refit under None."""
+    """`outcomes` holds each finished fold by its number, and the refit under None.
+
+    `view` is applied to `data` inside each job. `refit_rows` are all rows by default.
+    """
 
     member: Member
     data: Dataset
     folds: list[Fold]
     keep_fold_models: bool = False
+    view: View | None = None
+    refit_rows: Rows | None = None
     outcomes: dict[int | None, Outcome] = field(default_factory=dict)
     failure: Failure | None = None
     seconds: float = 0.0
 
     def __post_init__(self) -> None:
-        if problem := weight_problem(self.member, self.data):
+        if problem := self.member.problem or weight_problem(self.member, self.data):
             self.failure = Failure(ValueError, problem)
 
-    def fold_job(self, number: int) -> Job:
-        return Job(self.member, *self.folds[number], number, self.keep_fold_models)
+    @property
+    def complete(self) -> bool:
+        return not self.failure and all(fold in self.outcomes for fold in range(len(self.folds)))
 
-    def refit_job(self) -> Job:
+    @property
+    def seconds_per_fit(self) -> float:
+        return self.seconds / len(self.outcomes) if self.outcomes else 0.0
+
+    def job(self, fold: int | None) -> Job:
+        """The job for a fold, or for None, the refit."""
         member = self.member
+        if fold is not None:
+            return Job(member, *self.folds[fold], fold, self.keep_fold_models, self.view)
         if stops := [outcome.stop for outcome in self._fold_outcomes() if outcome.stop]:
             member = replace(member, estimator=for_refit(member.estimator, stops))
-        return Job(member, np.arange(len(self.data)))
+        rows = np.arange(len(self.data)) if self.refit_rows is None else self.refit_rows
+        return Job(member, rows, view=self.view)
 
     def record(self, job: Job, outcome: Outcome) -> None:
         self.seconds += outcome.seconds
         if outcome.failure is None:
             self.outcomes[job.fold] = outcome
+        elif outcome.failure.kind is TimeoutError and job.fold is None:
+            pass  # The fold models will stand in.
         elif self.failure is None:
             message = f"{self.member} failed {job.stage}: {outcome.failure.message}"
             self.failure = replace(outcome.failure, message=message)
@@ -59,9 +76,9 @@ class MemberRun:
         return total / np.where(count, count, np.nan)
 
     def test_predictions(self) -> np.ndarray:
-        """The fold models' mean prediction for the dataset's `X_test`."""
+        """The fold models' mean prediction for `X_test`. In time order, the latest model's."""
         blocks = np.array([outcome.test_predictions for outcome in self._fold_outcomes()])
-        return blocks.mean(axis=0)
+        return blocks.mean(axis=0) if self.data.times is None else blocks[-1]
 
     def models(self) -> list[FittedMember]:
         """The refitted model or, without one, the fold models."""
@@ -103,7 +120,7 @@ class Batch:
 
     def _cost(self, run: MemberRun) -> tuple[int, float]:
         if run.outcomes:
-            return 0, run.seconds / len(run.outcomes)
+            return 0, run.seconds_per_fit
         return (1 if run in self._begun else 2), 0.0
 
     def _drop_if_failed(self, run: MemberRun) -> None:
@@ -120,17 +137,21 @@ def run_jobs(
     refits: Iterable[MemberRun] = (),
 ) -> None:
     """Fit every fold of the runs in `folds`, and refit those in `refits`, all in one pool."""
-    if on_error not in ("raise", "skip"):
-        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}.")
+    check_on_error(on_error)
     folds = list(folds)
     refits = [run for run in refits if None not in run.outcomes]
     # A booster that stops early learns its round count from its folds.
     later = [run for run in refits if run in folds and stops_early(run.member.estimator)]
-    jobs = [(run, run.refit_job()) for run in refits if run not in later]
-    jobs += [(r, r.fold_job(n)) for r in folds for n in range(len(r.folds)) if n not in r.outcomes]
+    jobs = [(run, run.job(None)) for run in refits if run not in later]
+    jobs += [(r, r.job(n)) for r in folds for n in range(len(r.folds)) if n not in r.outcomes]
     pool.run(Batch(jobs, on_error))
     if later:
         run_jobs(pool, on_error, refits=later)
+
+
+def check_on_error(on_error: str) -> None:
+    if on_error not in ("raise", "skip"):
+        raise ValueError(f"on_error must be 'raise' or 'skip', not {on_error!r}.")
 
 
 def survivors(runs: list[MemberRun], pool: Pool, on_error: str = "skip") -> list[MemberRun]:
@@ -143,6 +164,11 @@ def survivors(runs: list[MemberRun], pool: Pool, on_error: str = "skip") -> list
     if len(failures) == len(runs):
         listed = "\n".join(failure.message for failure in failures)
         raise replace(failures[0], message=f"Every member failed.\n{listed}").as_error()
-    for failure in failures:
-        pool.warn_later("outfold", UserWarning, f"Skipped: {failure.message}")
+    warn_of_failures(runs, pool)
     return [run for run in runs if not run.failure]
+
+
+def warn_of_failures(runs: list[MemberRun], pool: Pool) -> None:
+    for run in runs:
+        if run.failure:
+            pool.warn_later("outfold", UserWarning, f"Skipped: {run.failure.message}")

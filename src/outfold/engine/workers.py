@@ -50,6 +50,7 @@ class Worker:
         return self.alive
 
     def run(self, job: Job, data: Dataset, threads: int) -> Outcome:
+        by_value = cloudpickle.list_registry_pickle_by_value()
         try:
             outcome = self._exchange(job, data, threads)
             if outcome is None:  # The process was idle for so long that it was replaced.
@@ -61,7 +62,13 @@ class Worker:
         except TimeoutError:
             self.stop()
             reason = f"it was stopped after {job.time_limit:.1f} s, to keep the time budget."
-            return Outcome(job.time_limit or 0.0, failure=Failure(RuntimeError, reason))
+            return Outcome(job.time_limit or 0.0, failure=Failure(TimeoutError, reason))
+        except ModuleNotFoundError as error:
+            if error.name not in by_value and error.name in sys.modules:
+                # It was loaded from a place that workers do not search, so send its code along.
+                cloudpickle.register_pickle_by_value(sys.modules[error.name])
+                return self.run(job, data, threads)
+            raise CannotTravel from error
         except Exception as error:
             raise CannotTravel from error
         assert outcome is not None

@@ -11,7 +11,7 @@ from scipy import sparse
 from sklearn.compose import ColumnTransformer
 from sklearn.pipeline import Pipeline
 
-from outfold.blending.blend import Blocks
+from outfold.blending.blend import Blend, Blocks
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimators import fresh, parts
 from outfold.engine.fitting import FittedMember
@@ -52,11 +52,17 @@ class MetaInput:
 
 @dataclass(frozen=True, eq=False)
 class MetaModel:
+    """With a `finish`, it gives values or probabilities as a blend does, whatever the method."""
+
     input: MetaInput
     model: FittedMember
+    finish: Blend | None = None
 
     def predict(self, X: Any, blocks: Blocks, method: str) -> np.ndarray:
-        return self.model.predict(self.input.table(X, blocks), method)
+        table = self.input.table(X, blocks)
+        if self.finish is None:
+            return self.model.predict(table, method)
+        return self.finish.apply({"": self.model.predict(table)})
 
 
 def letting_predictions_through(meta: Member, meta_input: MetaInput, data: Dataset) -> Member:

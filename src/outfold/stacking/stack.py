@@ -14,7 +14,7 @@ from outfold.engine.fitting import FittedMember
 from outfold.engine.jobs import limited_threads
 from outfold.engine.workers import usable_cores
 from outfold.stacking.meta_model import MetaModel
-from outfold.tables.containers import count_rows, to_pandas
+from outfold.tables.containers import copy_rows, count_rows, to_pandas
 from outfold.tables.schema import Schema
 from outfold.tasks import Task
 
@@ -43,7 +43,7 @@ class Stack:
         """The members' output for a table that already conforms to the schema."""
         table = self.encoder.transform(to_pandas(X)) if self.encoded else None
         calls = [
-            (name, model, table if name in self.encoded else X)
+            (name, model, table if name in self.encoded else copy_rows(X))
             for name, models in self.members.items()
             for model in models
         ]
@@ -65,7 +65,7 @@ class Stack:
 
 def _predict_all(calls: list[tuple[str, FittedMember, Any]], n_jobs: int | None) -> list[Any]:
     threads = 1 if n_jobs == 1 else min(usable_cores(n_jobs), len(calls))
-    if threads == 1:
+    if threads <= 1:
         return [_predict(*call) for call in calls]
     with limited_threads(1):
         parallel = Parallel(threads, backend="threading")

@@ -7,11 +7,13 @@ from outfold.metrics import Metric
 _CLEAR = 2.0
 
 
-def verdict(metric: Metric, stack: Estimate, best_name: str, best: Estimate, alone: bool) -> str:
-    """`alone` says that the stack is just that member."""
+def verdict(
+    metric: Metric, stack: Estimate, best_name: str, best: Estimate, alone: str | None
+) -> str:
+    """`alone` names the member, if the stack is just one."""
     ours = f"{metric.label} {figure(metric.shown(stack.score))} ± {figure(stack.se, 2)}"
     if alone:
-        return f"No stack beat the best member, {best_name}, so the model is that member: {ours}."
+        return f"No stack beat the best member, {alone}, so the model is that member: {ours}."
     theirs = f"its best member, {best_name} ({figure(metric.shown(best.score))})"
     margin = f"{abs(stack.score - best.score) / (abs(best.score) or 1):.1%}"
     if stack.beats(best, _CLEAR):

@@ -33,6 +33,19 @@ def side_by_side(tables: Sequence[Any], names: Sequence[str]) -> Any:
     return pd.concat(parts, axis=1).set_axis(names, axis=1)
 
 
+def one_above_another(top: Any, bottom: Any) -> Any:
+    """Two tables with the same columns, as one."""
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    if isinstance(top, pd.DataFrame | pd.Series):
+        return pd.concat([top, bottom], ignore_index=True)
+    if is_frame(top):
+        first = nw.from_native(top)
+        second = nw.from_native(bottom).select(nw.col(n).cast(t) for n, t in first.schema.items())
+        return nw.concat([first, second]).to_native()
+    return np.concatenate([top, bottom]) if hasattr(top, "shape") else [*top, *bottom]
+
+
 def append_columns(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
     """Put numeric columns to the right of `X`, keeping its container and dtypes."""
     if not len(names):

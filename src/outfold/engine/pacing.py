@@ -10,7 +10,6 @@ from sklearn.base import clone
 from outfold.engine.jobs import Job, Outcome
 from outfold.engine.pool import Work
 from outfold.engine.runs import MemberRun
-from outfold.learners.base import Learner
 
 _SHORTEST_FIT = 0.02
 
@@ -21,7 +20,7 @@ class Order:
 
     run: MemberRun
     fold: int | None
-    share: float
+    share: float = 1.0
     vital: bool = False
 
 
@@ -29,11 +28,18 @@ class Paced:
     """A schedule that aims to be done at `target`, and starts nothing that would pass `limit`.
 
     A built-in learner is told its share of the time that is left. A user's model cannot be
-    told, so its worker is stopped at the limit.
+    told, so its worker is stopped once it has used the part `patience` of the time to the limit.
     """
 
-    def __init__(self, orders: Iterable[Order], cores: int, target: float, limit: float) -> None:
-        self.cores, self.target, self.limit = cores, target, limit
+    def __init__(
+        self,
+        orders: Iterable[Order],
+        cores: int,
+        target: float,
+        limit: float,
+        patience: float = 1.0,
+    ) -> None:
+        self.cores, self.target, self.limit, self.patience = cores, target, limit, patience
         self._waiting = deque(orders)
         self._running: dict[Job, tuple[Order, float]] = {}
         self._planned = (target - time.perf_counter()) * cores / (self._shares() or 1)
@@ -50,14 +56,14 @@ class Paced:
         seconds = self._allowance(now)
         self._waiting.popleft()
         run = order.run
-        job = run.refit_job() if order.fold is None else run.fold_job(order.fold)
-        if isinstance(job.member.estimator, Learner):
+        job = run.job(order.fold)
+        if hasattr(job.member.estimator, "fit_fold"):
             learner = clone(job.member.estimator).set_params(
                 max_seconds=seconds, random_state=job.member.seed + (order.fold or 0)
             )
             job = replace(job, member=replace(job.member, estimator=learner))
         elif seconds is not None:
-            job = replace(job, time_limit=max(self.limit - now, _SHORTEST_FIT))
+            job = replace(job, time_limit=max(self.patience * (self.limit - now), _SHORTEST_FIT))
         self._running[job] = order, now + (seconds or 0.0)
         return job, run.data
 
@@ -69,8 +75,10 @@ class Paced:
             self._shortest[order.run] = outcome.seconds  # It can go no faster than this.
 
     def _can_start(self, order: Order) -> bool:
-        end = time.perf_counter() + self._shortest.get(order.run, _SHORTEST_FIT)
-        return not order.run.failure and (order.vital or end < self.limit)
+        run = order.run
+        fixed_cost = 0.0 if hasattr(run.member.estimator, "fit_fold") else run.seconds_per_fit
+        end = time.perf_counter() + self._shortest.get(run, max(fixed_cost, _SHORTEST_FIT))
+        return not run.failure and (order.vital or end < self.limit)
 
     def _allowance(self, now: float) -> float | None:
         if self.target == float("inf"):

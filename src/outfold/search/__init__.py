@@ -1,0 +1,1 @@
+"""StackSearch: choosing the meta model and its members among a user's candidates."""

@@ -1,0 +1,241 @@
+"""`StackSearchRegressor` and `StackSearchClassifier`: which candidates to stack, and under what."""
+
+import time
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.compose import TransformedTargetRegressor
+
+from outfold.engine.dataset import Dataset
+from outfold.engine.estimators import fresh
+from outfold.engine.folds import ForwardSplit
+from outfold.engine.judging import prediction_frame
+from outfold.engine.members import Member, active_models, as_seed, prepare_members
+from outfold.engine.pool import Pool
+from outfold.engine.runs import MemberRun, check_on_error
+from outfold.search.account import Account
+from outfold.search.rows import DEFAULT_FOLDS, divide_rows
+from outfold.search.selection import Search, Selection
+from outfold.search.trainer import Trainer
+from outfold.stacking.base import StackClassifier, StackRegressor
+from outfold.stacking.chosen import ChosenStack
+from outfold.stacking.meta_model import (
+    MetaInput,
+    check_predictions_arrive,
+    letting_predictions_through,
+)
+from outfold.stacking.stack import Stack
+from outfold.stacking.stackers import StackerClassifier, StackerRegressor
+from outfold.tables.schema import Schema
+from outfold.tasks import Regression
+
+
+class _StackSearch(ChosenStack):
+    models: Any
+    meta_models: Any
+    cv: Any
+    selection_cv: Any
+    holdout: float
+    passthrough: bool
+    strategy: str
+    on_error: str
+    n_jobs: int | None
+    random_state: Any
+    verbose: int
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        X_val: Any = None,
+        y_val: Any = None,
+    ) -> Self:
+        """Choose a stack, and fit it on all rows of `X`.
+
+        `X_val` and `y_val` take the place of `selection_cv`. Nothing is trained on them, and
+        `score_` does not rest on them, since the stack was chosen to do well there.
+        """
+        started = time.perf_counter()
+        data, metric = self._checked_data(X, y, sample_weight, groups)
+        check_on_error(self.on_error)
+        if self.strategy not in ("race", "exhaustive"):
+            raise ValueError(f"strategy must be 'race' or 'exhaustive', not {self.strategy!r}.")
+        schema, seed = Schema.of(data.X), as_seed(self.random_state)
+        members = prepare_members(self.models, data, seed)
+        metas = self._checked_metas(members, data, schema, seed)
+        validation = _validation_rows(data, schema, X_val, y_val)
+        rows = divide_rows(data, validation, self.cv, self.selection_cv, self.holdout, seed)
+
+        # Under a budget, the fold models stand in for a refit that there is no time for.
+        keep = self.time_budget is not None
+        runs = [MemberRun(member, rows.data, rows.folds, keep) for member in members]
+        candidates = {member.name for member in members} if self.meta_models is None else set()
+        with Pool(self.n_jobs, self.verbose) as pool:
+            selection = Search(
+                rows,
+                runs,
+                metas,
+                candidates,
+                metric,
+                Trainer(pool, self.on_error, started + (self.time_budget or np.inf)),
+                self.strategy,
+                self.passthrough,
+                has_final=self.strategy == "race" or self.holdout > 0,
+                seed=seed,
+            ).run()
+
+        account, winner = Account(selection), selection.winner
+        models = {
+            run.member.name: run.models() for run in runs if run.member.name in winner.members
+        }
+        stack = Stack(
+            data.task, schema, models, selection.top, winner.threshold, n_jobs=self.n_jobs
+        )
+        self._adopt_chosen(stack, metric, account.estimate)
+        blocks = {name: block[: len(data)] for name, block in account.trials.blocks.items()}
+        self.oof_ = prediction_frame(data.task, blocks, X)
+        self.best_meta_model_, self.selected_ = account.meta_model, list(winner.members)
+        self.best_stack_ = self._unfitted(selection)
+        self.stacks_, self.history_ = account.stacks(), account.history()
+        self.verdict_, self.score_basis_ = account.verdict(), account.basis()
+        self.leaderboard_ = account.leaderboard(time.perf_counter() - started)
+        return self
+
+    def _checked_metas(
+        self, members: list[Member], data: Dataset, schema: Schema, seed: int
+    ) -> list[Member]:
+        if self.passthrough and schema.width is None:
+            raise ValueError("X has no columns to give a meta model. Set passthrough=False.")
+        if self.meta_models is None:
+            metas = [replace(member, title="Meta model") for member in members]
+        else:
+            metas = prepare_members(self.meta_models, data, seed, "Meta model")
+        meta_input = MetaInput.of((member.name for member in members), data, self.passthrough)
+        usable = []
+        for meta in metas:
+            try:
+                widened = letting_predictions_through(meta, meta_input, data)
+                check_predictions_arrive(widened, meta_input, data)
+            except ValueError as error:
+                if self.on_error == "raise":
+                    raise
+                meta = replace(meta, problem=str(error))
+            usable.append(meta)
+        return usable
+
+    def _unfitted(self, selection: Selection) -> Any:
+        winner, task = selection.winner, self.stack_.task
+        given = dict(active_models(self.models))
+        metas = given if self.meta_models is None else dict(active_models(self.meta_models))
+        blender = fresh(metas[winner.trial.meta.name]) if winner.trial else None
+        stacker = StackerRegressor if self._role == "regressor" else StackerClassifier
+        best = blender
+        if winner.members:
+            # Index pairs would not fit next month's rows.
+            cv = self.cv if isinstance(self.cv, int) or hasattr(self.cv, "split") else DEFAULT_FOLDS
+            best = stacker(
+                {name: fresh(given[name]) for name in winner.members},
+                cv if self.time_column is None else ForwardSplit(self.time_column, cv),
+                blender,
+                self.random_state,
+                passthrough=self.passthrough and blender is not None,
+                scoring=None if getattr(task, "log_offset", None) is not None else self.scoring,
+                n_jobs=self.n_jobs,
+            )
+        if not isinstance(task, Regression) or task.log_offset is None:
+            return best
+        log, exp = (np.log1p, np.expm1) if task.log_offset else (np.log, np.exp)
+        return TransformedTargetRegressor(best, func=log, inverse_func=exp)
+
+
+def _validation_rows(data: Dataset, schema: Schema, X_val: Any, y_val: Any) -> Dataset | None:
+    if X_val is None and y_val is None:
+        return None
+    if X_val is None or y_val is None:
+        raise ValueError("Give both X_val and y_val, or neither.")
+    return data.like(schema.conform(X_val), y_val)
+
+
+class StackSearchRegressor(StackRegressor, _StackSearch):
+    """Finds the best meta model and the members worth keeping, and scores the result honestly.
+
+    Args:
+        models: The candidates: a list of estimators, `(name, estimator)` pairs, or a dict.
+        meta_models: The models to try on top. Default: the candidates.
+        scoring: A scikit-learn scorer or its name. Default: RMSE.
+        cv: The members' folds, as for `StackerRegressor`. Default: 5.
+        selection_cv: The folds on which meta models are compared.
+        holdout: The share of clean rows, on which finalists meet and `score_` is measured. With
+            your own splitter as `cv`, they are the test rows of its last split. 0 means none.
+        passthrough: Give meta models the features as well as the predictions.
+        strategy: "race" drops weak meta models early. "exhaustive" is plain forward selection.
+        time_budget: Seconds after which the best stack so far is returned, refit included.
+        time_column: The column that orders the rows. Splits then only look forward.
+        target_transform: "log" trains on the log of the target, and scores and predicts in
+            its own units.
+        on_error, n_jobs, random_state, verbose: As for `StackerRegressor`.
+
+    Attributes:
+        best_meta_model_: The winning meta model's name, "blend", or None for a single member.
+        selected_: The names of its members.
+        best_stack_: An unfitted estimator with the winning structure.
+        score_, score_se_: The honest score, in the scorer's sign, and its standard error.
+        score_basis_: What that score rests on.
+        verdict_: A sentence on how the stack compares with the best single member.
+        stacks_: A row for each meta model, ranked.
+        history_: A row for each set of members that was tried.
+        leaderboard_, oof_: As for `StackerRegressor`.
+    """
+
+    def __init__(
+        self,
+        models: Any,
+        *,
+        meta_models: Any = None,
+        scoring: Any = None,
+        cv: Any = None,
+        selection_cv: Any = 5,
+        holdout: float = 0.2,
+        passthrough: bool = True,
+        strategy: str = "race",
+        time_budget: float | None = None,
+        time_column: Any = None,
+        target_transform: str | None = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+class StackSearchClassifier(StackClassifier, _StackSearch):
+    """`StackSearchRegressor` for classes. The default metric is log loss.
+
+    `pos_label` and `threshold_` are as for `AutoStackClassifier`.
+    """
+
+    def __init__(
+        self,
+        models: Any,
+        *,
+        meta_models: Any = None,
+        scoring: Any = None,
+        cv: Any = None,
+        selection_cv: Any = 5,
+        holdout: float = 0.2,
+        passthrough: bool = True,
+        strategy: str = "race",
+        time_budget: float | None = None,
+        time_column: Any = None,
+        pos_label: Any = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())

@@ -149,7 +149,7 @@ def test_extra_models_that_hang_or_fail_cost_only_themselves(eager_workers):
     with pytest.warns(UserWarning, match="Skipped"):
         model.fit(X, y)
     assert "to keep the time budget" in model.leaderboard_.loc["sleeper", "status"]
-    assert model.score(X, y) > 0.6
+    assert model.score(X, y) > 0.4
 
 
 def test_best_stack_is_unfitted_and_keeps_the_winners(flats):

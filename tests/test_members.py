@@ -69,9 +69,11 @@ def test_boosters_stop_early_behind_their_own_preprocessing(
 @pytest.mark.parametrize("booster", [LGBMClassifier, XGBClassifier, CatBoostClassifier])
 def test_classifiers_stop_early_as_members_and_as_blender(booster):
     X, y = class_table(3)
-    y = np.array(["a", "b", "c"])[y]
-    stacker = StackerClassifier([booster(**STOPS)], 3, booster(**STOPS)).fit(X, y)
-    assert stacker.score(X, y) > 0.7
+    coded = StackerClassifier([booster(**STOPS)], 3, booster(**STOPS)).fit(X, y)
+    assert coded.score(X, y) > 0.7
+    for labels in (np.array(["a", "b", "c"])[y], y + 1):
+        stacker = StackerClassifier([booster(**STOPS)], 3, booster(**STOPS)).fit(X, labels)
+        assert_allclose(stacker.predict_proba(X), coded.predict_proba(X), atol=1e-6)
 
 
 class WatchedBooster(XGBRegressor):

@@ -33,20 +33,12 @@ CLASSIFIERS = {
 }
 
 
-def expected_failures(estimator):
-    reason = "repeating a row, unlike weighting it, changes which gains are within noise"
-    return {
-        f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in ("dense", "sparse")
-    }
-
-
 @pytest.mark.filterwarnings("ignore:Skipped")
 @parametrize_with_checks(
     [
         StackSearchRegressor([Ridge(), REGRESSORS["tree"]], cv=2, selection_cv=2),
         StackSearchClassifier([CLASSIFIERS["logit"], CLASSIFIERS["tree"]], cv=2, selection_cv=2),
     ],
-    expected_failed_checks=expected_failures,
 )
 def test_common_checks(estimator, check):
     check(estimator)

@@ -68,7 +68,8 @@ class LightGBM(Booster):
 
     def validation_arguments(self, X: Any, y: Any, weights: Any) -> dict[str, Any]:
         weighted = {} if weights is None else {"eval_sample_weight": [weights]}
-        return {"eval_X": X, "eval_y": y, **weighted}
+        # Not `eval_y`, its successor: LightGBM 4.7 fails to encode the class labels in that.
+        return {"eval_set": [(X, y)], **weighted}
 
     def best_rounds(self, model: Any) -> int:
         return int(model.best_iteration_ or model.n_iter_)

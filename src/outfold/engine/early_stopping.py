@@ -1,5 +1,6 @@
 """Boosters that stop early: validation rows for the folds, a round count for the refit."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -47,7 +48,9 @@ def fit_with_validation(estimator: Any, train: Dataset, validation: Dataset) -> 
     arguments = fit_arguments(estimator, train)
     weights = validation.weights if arguments else None
     arguments |= _booster(estimator).validation_arguments(validation.X, validation.y, weights)
-    estimator.fit(train.X, train.y, **arguments)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+        estimator.fit(train.X, train.y, **arguments)
 
 
 def stop_of(fitted: Any) -> Stop | None:

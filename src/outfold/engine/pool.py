@@ -59,7 +59,7 @@ class Pool:
 
         If `isolated`, every job runs in a worker, where it can be stopped or crash alone.
         """
-        if not (lanes := min(self.cores, schedule.waiting())):
+        if not (lanes := min(self.cores, int(schedule.waiting()))):
             return
         run = _Run(self, schedule, self.cores // lanes, isolated, helpers=lanes - 1 + isolated)
         try:

@@ -29,10 +29,11 @@ class Region:
 
     def predict(self, points: np.ndarray) -> np.ndarray:
         size = max(1, _CHUNK_CELLS // len(self.points))
-        output = np.empty((len(points), self.coefficients.shape[1]), dtype=np.float32)
+        output = np.empty((len(points), self.coefficients.shape[1]))
+        own = self.points.astype(float)
         for start in range(0, len(points), size):
             chunk = slice(start, start + size)
-            output[chunk] = laplace(points[chunk], self.points) @ self.coefficients
+            output[chunk] = laplace(points[chunk], own) @ self.coefficients
         return output
 
 
@@ -134,7 +135,7 @@ class KernelRidge(Learner):
         return penalty, seconds / len(fit_rows) ** 2
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
-        points = (self.features_.transform(table) - self.middle_) @ self.projection_
+        points = (self.features_.transform(table) - self.middle_).astype(float) @ self.projection_
         region_of = np.searchsorted(self.cuts_, points[:, 0], side="right")
         output = np.empty((len(points), len(self.mean_)))
         for number in np.unique(region_of):

@@ -89,7 +89,8 @@ class LinearModel(Learner):
         )
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
-        return self._apply(*self._design(table), self.coefficients_)
+        dense, thin = self._design(table)
+        return self._apply(dense.astype(float), thin, self.coefficients_)
 
     def _apply(self, dense: np.ndarray, thin: Any, coefficients: np.ndarray) -> np.ndarray:
         coefficients = coefficients.astype(np.float32, copy=False)

@@ -108,7 +108,8 @@ class NeuralNet(Learner):
                 return
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
-        return _in_chunks(self.network_, self.features_.transform(table))
+        # In single precision, a row's result would depend on its place in the batch.
+        return _in_chunks(self.network_, self.features_.transform(table).astype(float))
 
 
 def _batches(n_rows: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

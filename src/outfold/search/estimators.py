@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.utils import Tags
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimators import fresh
@@ -104,6 +105,14 @@ class _StackSearch(ChosenStack):
         self.verdict_, self.score_basis_ = account.verdict(), account.basis()
         self.leaderboard_ = account.leaderboard(time.perf_counter() - started)
         return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        if self.on_error == "skip":  # One candidate that can take the input is enough.
+            inputs = self._input_tags()
+            tags.input_tags.allow_nan = any(each.allow_nan for each in inputs)
+            tags.input_tags.sparse = any(each.sparse for each in inputs)
+        return tags
 
     def _checked_metas(
         self, members: list[Member], data: Dataset, schema: Schema, seed: int

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils import Tags
+from sklearn.utils import InputTags, Tags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -85,13 +85,15 @@ class StackModel(Drawn, NamedModels):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        members = [tags_of(model) for model in self._named_models().values() if model != "drop"]
-        if members and all(members):
-            inputs = [member.input_tags for member in members if member]
+        if inputs := self._input_tags():
             tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
             tags.input_tags.sparse = all(each.sparse for each in inputs)
             tags.input_tags.pairwise = all(each.pairwise for each in inputs)
         return tags
+
+    def _input_tags(self) -> list[InputTags]:
+        models = (model for model in self._named_models().values() if model != "drop")
+        return [tags.input_tags if (tags := tags_of(model)) else InputTags() for model in models]
 
     def _diagram(self) -> Diagram:
         fitted = self.__sklearn_is_fitted__()

@@ -35,6 +35,8 @@ def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
         ) from None
     if kind is None and found.kind == "number" and _is_written_code(column):
         return ColumnFormat("category")
+    if kind is None and found.kind == "text" and not _has_several_words(column):
+        return ColumnFormat("category")
     return found
 
 
@@ -57,8 +59,14 @@ def has_phrases(column: pd.Series) -> bool:
     """Whether many levels have several words, as job titles do, so that the words help too."""
     if types.is_numeric_dtype(column):
         return False
-    levels = pd.Series(column.iloc[:: 1 + len(column) // _SAMPLE_ROWS].dropna().unique())
-    return len(levels) > 40 and levels.astype("str").str.count(r"\S\s+\S").mean() >= 1
+    return column.nunique() > 40 and _has_several_words(column)
+
+
+def _has_several_words(column: pd.Series) -> bool:
+    sample = column.dropna()
+    sample = sample.iloc[:: 1 + len(sample) // _SAMPLE_ROWS].astype("str").drop_duplicates()
+    # Some scripts put no spaces between words.
+    return sample.str.count(r"\S\s+\S").mean() >= 0.7 or sample.str.len().mean() > 40
 
 
 def _is_numeric_code(column: pd.Series) -> bool:

@@ -188,3 +188,26 @@ def test_a_node_that_writes_into_its_input_harms_no_one(container):
     for out in (graph.fit_transform(X), graph.transform(X)):
         assert_array_equal(np.asarray(out)[:, 5:], values)
     assert_array_equal(X, values)
+
+
+def test_a_new_level_of_a_category_is_kept_for_transformers_and_is_a_gap_for_models():
+    X = pd.DataFrame({"k": pd.Categorical(["u", "v", None] * 4)})
+    nodes = {"enc": NumericalEncoder(), "pass": PassThrough(), "top": Spy()}
+    graph = GraphPipeline(nodes, "pass - top ; enc - top").fit(X, np.arange(12.0))
+    graph.predict(pd.DataFrame({"k": ["new", None, "v"]}))
+    asked = graph.models_["top"].asked_
+    assert asked[["k____null__", "k__u", "k__v"]].to_numpy().tolist() == [
+        [0, 0, 0],
+        [1, 0, 0],
+        [0, 0, 1],
+    ]
+    assert asked["k"].dtype == X["k"].dtype
+    assert asked["k"].cat.codes.tolist() == [-1, -1, 1]
+
+
+def test_a_target_encoder_takes_whole_prices_for_numbers():
+    X, y = mixed_frame()
+    prices = (100 * y).astype(int)
+    graph = chain(TargetEncoder(), Ridge()).fit(X[["colour"]], prices)
+    expected = TargetEncoder(target_type="continuous").fit(X[["colour"]], prices)
+    assert_allclose(graph.models_["n0"].encodings_, expected.encodings_)

@@ -9,10 +9,10 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
 from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
 from sklearn.ensemble import VotingClassifier
-from sklearn.feature_selection import SelectKBest, f_regression
+from sklearn.feature_selection import RFECV, SelectKBest, SequentialFeatureSelector, f_regression
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit, cross_val_predict
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import StandardScaler, TargetEncoder
@@ -111,6 +111,61 @@ def test_groups_that_cannot_reach_a_nested_sampler_are_refused():
     hidden = make_column_transformer((oof(NEAREST), [0]))
     with pytest.raises(ValueError, match=r"'columns' holds a OutSampler.*node of its own"):
         GraphPipeline({"columns": hidden}).fit(X, y, groups=np.arange(40) % 10)
+
+
+def test_groups_that_cannot_reach_a_sampler_inside_a_model_are_refused():
+    top = make_pipeline(oof(NEAREST, cv=3), LogisticRegression())
+    with pytest.raises(ValueError, match=r"'top' holds a OutSampler.*node of its own"):
+        GraphPipeline({"top": top}).fit(*noise(40, 2), groups=np.arange(40) % 10)
+
+
+def test_a_target_encoders_own_splitter_gets_the_groups():
+    groups, (_, y) = np.arange(200) % 20, regression_table()
+    X = np.c_[np.arange(200) % 3]
+    folds = list(GroupKFold(4).split(X, y, groups))
+    values = GraphPipeline({"enc": TargetEncoder(cv=GroupKFold(4))}).fit_transform(
+        X, y, None, groups
+    )
+    assert_allclose(values, TargetEncoder(cv=folds).fit_transform(X, y))
+    with pytest.raises(ValueError, match=r"'enc' failed.*group 0 on both sides"):
+        GraphPipeline({"enc": TargetEncoder(cv=KFold(4))}).fit(X, y, groups=groups)
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(180) // 5, np.arange(180) // 45])
+def test_a_target_encoder_reads_no_later_label(groups):
+    X, y = np.c_[np.arange(180) % 7], np.random.default_rng(0).normal(size=180)
+    forward = [(np.arange(45), np.arange(45, 180))]
+    nodes = {"enc": TargetEncoder(), "ridge": oof(Ridge(), forward), "out": PassThrough()}
+    graph = GraphPipeline(nodes, "enc - out ; ridge - out")
+    before, after = (
+        graph.fit_transform(X, labels, groups=groups)[:, 0]
+        for labels in (y, np.r_[y[:150], -y[150:]])
+    )
+    assert np.isfinite(before[45:]).all()
+    assert_array_equal(after, before)
+
+
+@pytest.mark.parametrize("selector", [RFECV, SequentialFeatureSelector])
+@pytest.mark.parametrize("by", ["groups", "time"])
+def test_a_selectors_own_splits_keep_groups_and_time_order(selector, by):
+    X, y = np.random.default_rng(0).normal(size=(60, 2)), np.arange(60.0)
+    splits = []
+
+    class Noting(Ridge):
+        def fit(self, X, y):
+            self.rows_ = y
+            return super().fit(X, y)
+
+    def note(model, X, y):
+        splits.append((model.rows_, y))
+        return 0.0
+
+    cv, groups = (3, y % 10) if by == "groups" else (TimeSeriesSplit(2), None)
+    steps = [("select", selector(Noting(), scoring=note)), ("ridge", oof(Ridge(), cv))]
+    GraphPipeline(steps, n_jobs=1).fit_transform(X, y, groups=groups)
+    assert splits
+    for train, test in splits:
+        assert not {*train % 10} & {*test % 10} if by == "groups" else train.max() < test.min()
 
 
 def test_only_listed_classes_are_fitted_once_and_without_labels(request):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import Fails, ReturnsNan, Spy, mixed_frame, regression_table
 from lightgbm import LGBMRegressor
@@ -95,3 +96,22 @@ def test_a_table_that_the_blender_cannot_take_is_refused_before_any_fold(
 def test_a_node_that_fails_is_named_with_the_fix(node, message):
     with pytest.raises(ValueError, match=f"(?s)Node 'bad' failed.*{message}"):
         GraphPipeline([("bad", node), ("top", Ridge())]).fit(*mixed_frame())
+
+
+@pytest.mark.parametrize("node", [NumImputer(), StandardScaler(), Ridge()])
+def test_a_column_of_dates_is_named(node):
+    X = pd.DataFrame({"day": pd.date_range("2020", periods=20), "size": np.arange(20.0)})
+    with pytest.raises((TypeError, ValueError), match=r"columns of dates: \['day'\]"):
+        GraphPipeline([("first", node), ("top", Ridge())]).fit(X, X["size"])
+
+
+def test_one_string_is_not_read_as_a_row_for_each_letter():
+    graph = GraphPipeline([("bag", CountVectorizerWrapper()), ("top", Ridge())])
+    with pytest.raises(TypeError, match="put it in a list"):
+        graph.fit(["good fit", "poor fit"], [1.0, 0.0]).predict("good")
+
+
+def test_a_models_parameter_set_on_its_oof_node():
+    graph = GraphPipeline([("ridge", OutSamplerTransformer(Ridge())), ("top", Ridge())])
+    with pytest.raises(ValueError, match="write 'model__alpha'"):
+        graph.set_params(ridge__alpha=2)

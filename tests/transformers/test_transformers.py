@@ -180,3 +180,21 @@ def test_the_container_is_kept():
 def test_refusals(frame, transformer, message):
     with pytest.raises(ValueError, match=message):
         transformer.fit(frame)
+
+
+@pytest.mark.parametrize("dtype", [object, "category"])
+def test_a_new_level_of_a_category_is_not_a_gap(dtype):
+    X = pd.DataFrame({"a": ["red hat", "blue hat", None]}, dtype="category")
+    new = pd.DataFrame({"a": ["red", None, "red hat"]}, dtype=dtype)
+    assert NumericalEncoder(encoding_type="num").fit(X).transform(new)["a"].tolist() == [-1, 0, 2]
+    counts = CountVectorizerWrapper().fit(X).transform(new)
+    assert counts.toarray().tolist() == [[0, 0, 1], [0, 0, 0], [0, 1, 1]]
+    passed = PassThrough().fit(X).transform(new)["a"]
+    assert passed.cat.categories.tolist() == ["blue hat", "red hat", "red"]
+    assert passed.cat.codes.tolist() == [2, -1, 1]
+
+
+def test_booleans_that_come_back_as_numbers_keep_their_levels():
+    encoder = NumericalEncoder().fit(pd.DataFrame({"a": [True, False]}))
+    out = encoder.transform(pd.DataFrame({"a": [1.0, 0.0, np.nan]}))
+    assert out[["a__False", "a__True"]].to_numpy().tolist() == [[0, 1], [1, 0], [0, 0]]

@@ -1,6 +1,7 @@
 """What the column-wise transformers share: choosing columns, and keeping or dropping the rest."""
 
 from abc import ABC, abstractmethod
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -35,8 +36,11 @@ class KnowsColumns:
         return np.array(names, dtype=object)
 
     def _conform(self, X: Any) -> Any:
+        """`X` as it was at fit, except that a category's new levels follow those that it had."""
         check_is_fitted(self, "schema_")
-        return self.schema_.conform(X, type(self).__name__)
+        X = replace(self.schema_, categories={}).conform(X, type(self).__name__)
+        levels = {name: _widened(kind, X[name]) for name, kind in self.schema_.categories.items()}
+        return replace(self.schema_, categories=levels).conform(X) if levels else X
 
     def _input_names(self, given: Any) -> list[str]:
         check_is_fitted(self, "schema_")
@@ -122,6 +126,12 @@ class ColumnWise(KnowsColumns, TransformerMixin, BaseEstimator, ABC):
         if sparse.issparse(joined):
             return joined
         return in_container_of(X, pd.DataFrame(joined, columns=self._names))
+
+
+def _widened(kind: pd.CategoricalDtype, column: pd.Series) -> pd.CategoricalDtype:
+    cells = column.dropna().astype(object).unique()
+    new = cells[kind.categories.get_indexer(cells) < 0]
+    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if len(new) else kind
 
 
 def _workable(X: Any) -> Any:

@@ -15,6 +15,8 @@ from outfold.transformers.selection import distinct_texts, kind_of, lists_column
 MISSING_LEVEL = "__null__"
 POOLED_LEVEL = "__default__"
 
+_TRUTHS = {"0": "False", "1": "True"}
+
 
 class NumericalEncoder(ColumnWise):
     """Encodes categorical, boolean and string columns. Numbers pass through.
@@ -112,6 +114,8 @@ def _encoded(column: pd.Series, encoder: Any) -> Any:
         is_boxed = column.dtype == object and kind_of(column) == "NUM"
         return as_floats(column.to_frame()) if is_boxed else column.to_frame()
     levels, positions = distinct_texts(column, MISSING_LEVEL)
+    if {*encoder.categories_[0]} <= {*_TRUTHS.values(), MISSING_LEVEL}:  # It was boolean at fit.
+        levels = np.array([_TRUTHS.get(level, level) for level in levels], dtype=object)
     return encoder.transform(levels[:, None])[positions]
 
 

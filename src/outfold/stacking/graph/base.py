@@ -82,6 +82,8 @@ class GraphModel(KnowsColumns, NamedModels):
 
     def _into_last(self, X: Any) -> Flow:
         """Send new rows through every node but the last."""
+        if isinstance(X, str):
+            raise TypeError("X is a single string. To predict one text, put it in a list.")
         X = self._conform(X)
         if count_rows(X) == 0:
             raise ValueError("The table is empty: it has no rows to predict.")

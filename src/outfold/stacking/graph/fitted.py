@@ -1,22 +1,19 @@
 """Fitted nodes, and how a transformer becomes one."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from sklearn.feature_selection import RFE, SelectFromModel
-from sklearn.preprocessing import TargetEncoder
 from sklearn.utils.validation import has_fit_parameter
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimators import fit_arguments, fit_keyword, fresh, last_step
 from outfold.engine.fitting import FittedMember
-from outfold.engine.folds import most_folds, split
-from outfold.stacking.graph.label_free import reads_labels, steps_of
+from outfold.stacking.graph.inner_folds import lending_folds
+from outfold.stacking.graph.label_free import reads_labels
 from outfold.stacking.graph.refusals import advising, blaming
 from outfold.stacking.graph.tables import Flow
 from outfold.tables.containers import (
@@ -27,11 +24,15 @@ from outfold.tables.containers import (
     unique_names,
 )
 from outfold.tables.joining import plain_name
+from outfold.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
 class FittedNode:
-    """A model has a `member`, which lines its output up with the classes."""
+    """A model has a `member`, which lines its output up with the classes.
+
+    A model that was trained on categories has their `schema`: a new level reaches it as a gap.
+    """
 
     label: str
     estimator: Any
@@ -40,9 +41,11 @@ class FittedNode:
     names_out: list[str] | None = None
     member: FittedMember | None = None
     output_type: str | None = None
+    schema: Schema | None = None
 
     def input(self, flow: Flow) -> Any:
-        return _own_copy(flow.joined(self.parents, self.names_in))
+        table = flow.joined(self.parents, self.names_in)
+        return _own_copy(self.schema.conform(table) if self.schema else table)
 
     def output(self, flow: Flow) -> Any:
         """What an inner node hands on, for new rows."""
@@ -69,10 +72,10 @@ def fit_transformer(
     node = FittedNode(f"Node {name!r}", transformer, parents, flow.joined_names(parents))
     # Without the labels, a node that is wrongly listed as label-free fails instead of leaking.
     y = flow.data.y if reads_labels(transformer) else None
-    arguments = _shared_arguments(transformer, flow.data) | flow.arguments_of(name)
     with blaming(node.label):
         table = node.input(flow)
-        with _inner_folds(transformer, flow.data, seed), advising(transformer, table):
+        with lending_folds(transformer, flow.data, seed), advising(transformer, table):
+            arguments = _shared_arguments(transformer, flow.data) | flow.arguments_of(name)
             if not hasattr(transformer, "transform"):
                 transformer.fit(table, y, **arguments)
                 return node, None
@@ -102,19 +105,6 @@ def _shared_arguments(transformer: Any, data: Dataset) -> dict[str, Any]:
     if not takes_weights(transformer):
         data = replace(data, weights=None)
     return fit_arguments(transformer, data)
-
-
-@contextmanager
-def _inner_folds(transformer: Any, data: Dataset, seed: int) -> Iterator[None]:
-    """Lend a TargetEncoder folds. Its own would have no seed, and would part the groups."""
-    data = replace(data, times=None)  # It needs folds that cover every row.
-    encoders = [step for step in steps_of(transformer) if isinstance(step, TargetEncoder)]
-    counts = {encoder: encoder.cv for encoder in encoders if isinstance(encoder.cv, Integral)}
-    for encoder, count in counts.items():
-        encoder.cv = split(data, min(int(count), most_folds(data)), seed)
-    yield
-    for encoder, count in counts.items():
-        encoder.cv = count
 
 
 def _output_names(name: str, node: FittedNode, made: Any) -> list[str]:

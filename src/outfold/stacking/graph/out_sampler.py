@@ -74,6 +74,16 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
         self._input_names(input_features)
         return np.array(self._last.names_out, dtype=object)
 
+    def set_params(self, **parameters: Any) -> Self:
+        """Set its own parameters, and the model's as `model__<parameter>`."""
+        own = self.get_params(deep=False)
+        if unknown := [key for key in parameters if key.partition("__")[0] not in own]:
+            raise ValueError(
+                f"Invalid parameter {unknown[0]!r} for OutSamplerTransformer, which has "
+                f"{list(own)}. To reach the model inside it, write 'model__{unknown[0]}'."
+            )
+        return super().set_params(**parameters)
+
     @property
     def model_(self) -> Any:
         return self._last.estimator

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from sklearn.preprocessing import TargetEncoder
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import stops_early
-from outfold.engine.estimators import fit_keyword, fresh, last_step, seed_unseeded
+from outfold.engine.estimators import fresh, last_step, seed_unseeded
 from outfold.engine.folds import Fold, with_time_order
 from outfold.engine.members import Member, as_seed, make_member, prepare_members, weight_problem
 from outfold.stacking.base import NamedModels
@@ -47,7 +48,8 @@ class Plan:
         """`arguments` are `sample_weight`, `groups` and any `node__argument`."""
         arguments = dict(arguments)
         shared = arguments.pop("sample_weight"), arguments.pop("groups")
-        data = _dataset(X, y, graph_role(nodes), *shared)
+        role = graph_role(nodes)
+        data = _dataset(X, y, role, *shared)
         schema = Schema.of(data.X)
         own = _by_node(arguments, nodes, len(data))
 
@@ -59,11 +61,14 @@ class Plan:
         members = _members(nodes, seeds, data, seed)
         weights = {name: _own_weights(member, own[name], data) for name, member in members.items()}
         transformers = {
-            name: _transformer(node, data, seed)
+            name: _prepared(node.estimator, role, seed)
             for name, node in nodes.items()
             if not node.is_model
         }
         _check_projections(nodes, data)
+        if data.groups is not None:
+            for node in nodes.values():
+                _check_groups_arrive(node)
         if not needs_output:  # Nothing reads the OOF values of a last node.
             seeds.pop(list(nodes)[-1], None)
         folds = shared_folds(nodes, seeds, data)
@@ -156,14 +161,20 @@ def _check_projections(nodes: dict[str, Node], data: Dataset) -> None:
         )
 
 
-def _transformer(node: Node, data: Dataset, seed: int) -> Any:
+def _check_groups_arrive(node: Node) -> None:
     hidden = [step for step in steps_of(node.estimator) if isinstance(step, NamedModels)]
-    reachable = len(hidden) == 1 and fit_keyword(node.estimator, "groups")
-    if data.groups is not None and hidden and not reachable:
+    if unreached := [step for step in hidden if step is not last_step(node.estimator)]:
         raise ValueError(
-            f"{node} holds a {type(hidden[0]).__name__} that `groups` cannot reach, so its folds "
-            "would part the groups. Make that a node of its own."
+            f"{node} holds a {type(unreached[0]).__name__} that `groups` cannot reach, so its "
+            "folds would part the groups. Make that a node of its own."
         )
-    transformer = fresh(node.estimator)
+
+
+def _prepared(transformer: Any, role: str | None, seed: int) -> Any:
+    transformer = fresh(transformer)
     seed_unseeded(transformer, seed)
+    for step in steps_of(transformer):
+        # Left to guess, it would take each value of a whole-number target for a class.
+        if role == "regressor" and isinstance(step, TargetEncoder) and step.target_type == "auto":
+            step.set_params(target_type="continuous")
     return transformer

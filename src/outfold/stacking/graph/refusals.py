@@ -41,7 +41,7 @@ def advising(estimator: Any, table: Any) -> Iterator[None]:
 def with_advice(error: Exception, estimator: Any, table: Any) -> Exception:
     mismatch = _mismatch(estimator, table)
     # The tags of other libraries are often unset, so the error must bear the guess out.
-    signs = ("sparse", "dense", "nan", "convert", "dtype", "numeric")
+    signs = ("sparse", "dense", "nan", "convert", "dtype", "numeric", "timestamp")
     if mismatch and any(sign in str(error).lower() for sign in signs):
         return Failure.of(error).kind(f"{error}\nIt is given {mismatch}")
     return error
@@ -64,6 +64,11 @@ def _mismatch(estimator: Any, table: Any) -> str | None:
     frame = to_pandas(table)
     # Histogram boosting reads categories by itself.
     if not (takes.string or takes.categorical or hasattr(estimator, "categorical_features")):
+        if dates := frame.select_dtypes(["datetime", "datetimetz"]).columns.tolist():
+            return (
+                f"columns of dates: {dates[:10]}. Turn them into numbers, such as the year and "
+                "the weekday, or leave them out with `columns_to_use`."
+            )
         others = frame.select_dtypes(exclude=["number", "bool"])
         if words := [name for name, column in others.items() if _holds_words(column)]:
             return (

@@ -23,6 +23,7 @@ from outfold.stacking.graph.refusals import blaming, refuse_unfit, with_advice
 from outfold.stacking.graph.splits import narrowed
 from outfold.stacking.graph.tables import Flow, with_gaps
 from outfold.tables.containers import Rows, take_rows
+from outfold.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,6 +161,8 @@ class Training:
             model = replace(model, estimator=model.estimator["model"])
         names_in, rows, table = fit.flow.joined_names(node.parents), self._rows_into(node), None
         fitted = FittedNode(str(node), model.estimator, node.parents, names_in, member=model)
+        if (schema := Schema.of(fitted.input(fit.flow[np.arange(1)]))).categories:
+            fitted = replace(fitted, schema=schema)
         if node.sampling:
             names, output_type = node.prediction_names(model.task), node.sampling.output_type
             fitted = replace(fitted, names_out=names, output_type=output_type)

@@ -179,3 +179,33 @@ def test_awkward_tables_give_a_model(X, y):
     model = AutoStackClassifier(1, cv=2, on_error="raise").fit(X, y)
     assert_allclose(model.predict_proba(X).sum(axis=1), 1, rtol=1e-5)
     assert model.score(X, y) > 1.4 / len(set(y))
+
+
+def test_levels_and_words_are_recognised_whatever_their_dtype():
+    codes = np.arange(300) % 5
+    titles = [f"{rank} clerk team{n % 60}" for n, rank in enumerate(["junior", "senior"] * 150)]
+    X = pd.DataFrame({"z": codes.astype(str), "title": titles}, dtype="category")
+    y = codes + 5 * (np.arange(300) % 2)
+    model = AutoStackRegressor(**QUICK).fit(X, y)
+    new_titles = pd.Categorical([title.replace("team", "unit") for title in titles])
+    assert model.score(pd.DataFrame({"z": codes, "title": new_titles}), y) > 0.5  # z alone: 0.24
+
+
+def test_an_instant_means_the_same_in_any_zone_or_unit():
+    moments = pd.Series(pd.date_range("2024-01-01", periods=400, freq="7h", tz="America/New_York"))
+    model = AutoStackRegressor(**QUICK).fit(moments.to_frame("at"), moments.dt.hour)
+    expected = model.predict(moments.to_frame("at"))
+    for same in (moments.dt.tz_convert("Asia/Tokyo"), moments.astype("str")):
+        assert_allclose(model.predict(same.to_frame("at")), expected)
+        assert_allclose(model.predict(same[:1].to_frame("at")), expected[:1])
+    days = moments.dt.date.astype("date32[pyarrow]")
+    for column in (moments.dt.as_unit("ns").astype("int64"), days):
+        X = column.to_frame("at")
+        assert AutoStackRegressor(**QUICK).fit(X, np.arange(400)).score(X, np.arange(400)) > 0.99
+
+
+def test_left_out_columns_are_optional_and_unreadable_values_are_named(flats):
+    model, X, _ = flats
+    assert_allclose(model.predict(X.drop(columns="flat_id")), model.predict(X))
+    with pytest.warns(UserWarning, match="'area': 2 values, such as 'oops'"):
+        model.predict(X[:2].assign(area="oops"))

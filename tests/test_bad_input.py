@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from helpers import Spy, regression_table
 from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.metrics import mean_absolute_error
 from sklearn.model_selection import KFold
 from sklearn.preprocessing import StandardScaler
 
@@ -37,6 +38,7 @@ X, Y = regression_table(20)
         ({"passthrough": True}, {}, "needs a blender"),
         ({"scoring": "neg_mean_absolute_eror"}, {}, "Did you mean 'neg_mean_absolute_error'"),
         ({"scoring": "roc_auc"}, {}, "does not suit this target"),
+        ({"scoring": mean_absolute_error}, {}, "make_scorer"),
         ({"on_error": "ignore"}, {}, "'raise' or 'skip'"),
         ({"n_jobs": 0}, {}, "n_jobs must be"),
     ],

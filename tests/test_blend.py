@@ -3,12 +3,18 @@ import pytest
 from helpers import Spy, regression_table
 from numpy.testing import assert_allclose
 from scipy.optimize import minimize
+from scipy.special import log_softmax
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 from outfold import StackerRegressor
 from outfold.blending.calibration import Calibration
-from outfold.blending.weights import absolute_loss_weights, log_loss_weights, squared_loss_weights
+from outfold.blending.weights import (
+    absolute_loss_weights,
+    geometric_weights,
+    log_loss_weights,
+    squared_loss_weights,
+)
 
 
 @pytest.mark.parametrize("seed", range(5))
@@ -52,6 +58,14 @@ def test_calibration_is_platt_scaling():
     ours = Calibration.fit(margins, truth.astype(float), np.ones(3000), False).apply(margins)
     theirs = LogisticRegression(C=1e9).fit(margins, truth[:, 0]).predict_proba(margins)
     assert_allclose(ours[:, 0], theirs[:, 1], atol=2e-3)
+
+
+def test_a_geometric_blend_recovers_the_powers_that_made_the_labels():
+    rng = np.random.default_rng(0)
+    logs = log_softmax(rng.normal(size=(3, 20_000, 4)), axis=2)
+    labels = (0.5 * logs[0] + 1.5 * logs[1] + rng.gumbel(size=(20_000, 4))).argmax(axis=1)
+    powers = geometric_weights(logs, np.eye(4)[labels], np.ones(20_000))
+    assert_allclose(powers, [0.5, 1.5, 0], atol=0.04)
 
 
 class Useless(Spy):

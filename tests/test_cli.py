@@ -62,6 +62,7 @@ def test_classes_come_back_as_the_file_wrote_them(flats, labels, capsys):
         ("fit flats.csv --target rent --time 0", "positive number of seconds"),
         ("fit flats.csv --target rent --out no/folder.outfold", "folder no does not exist"),
         ("fit flats.csv --target rent --out flats.csv", "is an input"),
+        ("fit flats.csv --target rent --out empty.csv", "names a table"),
         ("predict nowhere.outfold flats.csv", "no model file"),
         ("predict flats.csv flats.csv", "not an Outfold model file"),
     ],
@@ -118,3 +119,21 @@ def test_a_search_over_the_users_own_models(flats, tmp_path, capsys):
     run("predict model.outfold flats.csv --trust --out scored.parquet")
     scored = pd.read_parquet("scored.parquet")
     assert scored["prediction"].corr(scored["rent"]) > 0.9
+
+
+def test_a_category_of_digits_is_encoded_for_the_users_models(flats, tmp_path):
+    zones = np.arange(400) % 8
+    table = pd.DataFrame({"zipcode": 98001 + zones, "y": zones % 2 * 9.0 + zones / 100})
+    table.to_csv("zones.csv", index=False)
+    (tmp_path / "mine.py").write_text("from sklearn.linear_model import *\nmodels = {'r': Ridge()}")
+    run("fit zones.csv --target y --models mine.py")
+    assert -load("model.outfold", trust=True).score_ < 0.5
+
+
+def test_an_empty_row_between_the_others_is_counted(flats, tmp_path, capsys):
+    flats[["area", "floor", "rent"]].to_csv("flats.csv", index=False)
+    run("fit flats.csv --target rent --time 0.3")
+    (tmp_path / "new.csv").write_text("area,floor\n50,1\n,\n70,2\n")
+    run("predict model.outfold new.csv --out scored.tsv")
+    assert "1 empty rows" in capsys.readouterr().err
+    assert pd.read_csv("scored.tsv", sep="\t")["area"].tolist() == [50, 70]

@@ -95,3 +95,9 @@ def test_a_batch_with_one_level_or_a_new_level(booster):
     assert_allclose(stacker.predict(alone), stacker.predict(X)[red])
     assert_allclose(stacker.predict(X[:1]), stacker.predict(X)[:1])
     assert np.isfinite(stacker.predict(X.assign(colour="green"))).all()
+
+
+def test_levels_that_come_back_as_text_are_the_same_levels():
+    X = pd.DataFrame({"zone": pd.Categorical(np.arange(200) % 4)})
+    stacker = StackerRegressor([make_pipeline(OneHotEncoder(), Ridge())]).fit(X, np.arange(200) % 4)
+    assert_allclose(stacker.predict(X.astype("str")), stacker.predict(X))

@@ -1,5 +1,6 @@
 """Failures, workers, threads and progress."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -121,3 +122,19 @@ def test_progress_is_plain_lines_away_from_a_terminal(capsys):
     assert not out
     assert err.splitlines()[-1].endswith("6/6 fits  ridge, all rows")
     assert "\x1b" not in err
+
+
+@several_cores
+def test_a_warm_worker_does_not_run_code_that_has_been_edited(eager_workers, tmp_path, monkeypatch):
+    source = """import time, numpy, sklearn.dummy
+class Constant(sklearn.dummy.DummyRegressor):
+    def predict(self, X):
+        time.sleep(0.03)
+        return numpy.full(len(X), {})
+"""
+    monkeypatch.syspath_prepend(tmp_path)
+    for value in (1, 22):
+        (tmp_path / "edited.py").write_text(source.format(value))
+        module = importlib.reload(importlib.import_module("edited"))
+        stacker = StackerRegressor([module.Constant()], cv=8).fit(*regression_table())
+        assert set(stacker.oof_["constant"]) == {value}

@@ -7,9 +7,16 @@ from helpers import Fails, ReturnsNan, Spy, class_table, mixed_frame, regression
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
-from sklearn.linear_model import LinearRegression, LogisticRegression, Ridge
+from sklearn.linear_model import LinearRegression, LogisticRegression, PoissonRegressor, Ridge
 from sklearn.metrics import f1_score, mean_absolute_error
-from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    GroupShuffleSplit,
+    KFold,
+    TimeSeriesSplit,
+    cross_val_predict,
+    cross_val_score,
+)
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
 from sklearn.pipeline import make_pipeline
@@ -161,8 +168,8 @@ def test_a_noise_member_is_not_refitted_kept_or_called(spied):
     X, y = regression_table(600)
     search = StackSearchRegressor(REGRESSORS | {"noise": Noise()}, n_jobs=1).fit(X, y)
     assert "noise" not in search.stack_.members
-    assert max(len(spy.y_) for spy in spied) < 480
-    assert len(spied) == 6  # Five folds as a member, and one as a meta model.
+    assert max(len(spy.y_) for spy in spied) == 480
+    assert len(spied) == 7  # Five folds, the clean rows, and one try as a meta model.
     assert search.leaderboard_.loc["noise", "status"] == "unused"
     assert search.oof_.notna().all(axis=None)
 
@@ -222,6 +229,8 @@ def test_the_threshold_is_tuned_for_f1():
     tested = f1_score(y[2000:], search.predict(X[2000:]), pos_label="bad")
     assert tested == pytest.approx(search.score_, abs=0.12)
     assert tested > 0.25
+    again = search.best_stack_.fit(X[:2000], y[:2000]).predict(X[2000:])
+    assert f1_score(y[2000:], again, pos_label="bad") == pytest.approx(tested, abs=0.05)
 
 
 def test_a_candidate_that_keeps_only_named_columns_gets_the_predictions_as_meta_model():
@@ -259,3 +268,48 @@ def test_serial_and_parallel_searches_agree(eager_workers):
     serial, parallel = (StackSearchClassifier(CLASSIFIERS, n_jobs=n).fit(X, y) for n in (1, 2))
     assert serial.history_.equals(parallel.history_)
     assert_allclose(serial.predict_proba(X), parallel.predict_proba(X))
+
+
+def test_an_unstable_member_is_scored_as_the_single_model_that_is_returned():
+    claimed, actual = [], []
+    for seed in range(8):
+        X, y = regression_table(3000, seed)
+        search = StackSearchRegressor([DecisionTreeRegressor()], scoring=MAE).fit(X[:800], y[:800])
+        claimed.append(-search.score_)
+        actual.append(mean_absolute_error(y[800:], search.predict(X[800:])))
+    assert 0.97 < np.mean(claimed) / np.mean(actual) < 1.12
+
+
+@pytest.mark.parametrize("splitter", [GroupKFold(5), GroupShuffleSplit(1, random_state=0)])
+def test_rows_that_the_users_folds_keep_together_do_not_fool_it(splitter):
+    rng = np.random.default_rng(0)
+    groups = np.arange(1000) // 10
+    X = rng.normal(size=(100, 4))[groups]
+    y = X[:, 0] + rng.normal(size=100)[groups]
+    models = {"ridge": Ridge(), "knn": KNeighborsRegressor(1)}
+    search = StackSearchRegressor(models, cv=list(splitter.split(X, y, groups))).fit(X, y)
+    assert search.leaderboard_.loc["ridge", "weight"] > 0.7
+
+
+def test_a_few_groups_give_a_real_standard_error():
+    X, y = regression_table(500)
+    search = StackSearchRegressor(REGRESSORS).fit(X, y, groups=np.arange(500) % 5)
+    assert 0.01 < search.score_se_ < 0.3
+
+
+@pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_brier_score"])
+def test_probability_scorers_cope_with_rows_that_lack_a_rare_class(scoring):
+    X, y = class_table(3, n_rows=300)
+    y[:2] = 3
+    search = StackSearchClassifier(CLASSIFIERS, scoring=scoring).fit(X, y)
+    assert search.score(X, y) > 0.6
+    assert np.isfinite(search.score_)
+
+
+def test_a_candidate_that_the_scorer_cannot_take_comes_last():
+    X, _ = regression_table(300)
+    counts = np.random.default_rng(0).poisson(np.exp(X[:, 0]))
+    models = {"ridge": Ridge(), "poisson": PoissonRegressor(alpha=0)}
+    search = StackSearchRegressor(models, scoring="neg_mean_poisson_deviance").fit(X, counts)
+    assert search.leaderboard_.loc["ridge", "score"] == np.inf
+    assert -search.score_ < 2

@@ -129,3 +129,9 @@ def test_folds_are_drawn_once_and_the_splitter_is_unchanged(spied):
     out_of_fold([Spy(), Spy()], X, y, cv=KFold(3, shuffle=True, random_state=state), n_jobs=1)
     assert len({spy.y_.tobytes() for spy in spied}) == 3
     assert state.rand() == np.random.RandomState(0).rand()
+
+
+def test_in_time_order_the_stacks_score_is_that_of_its_weights():
+    X, y = regression_table(600)
+    board = StackerRegressor([Ridge(), Spy()], TimeSeriesSplit(5)).fit(X, y).leaderboard_["score"]
+    assert board["stack"] == pytest.approx(board["ridge"], rel=0.01)

@@ -81,3 +81,9 @@ def test_margins_and_labels_become_probabilities_in_the_default_blend(n_classes)
     probabilities = StackerClassifier([LinearSVC()]).fit(X, y).predict_proba(X)
     assert_allclose(probabilities.sum(axis=1), 1)
     assert np.abs(probabilities - members["logit"].fit(X, y).predict_proba(X)).mean() < 0.03
+
+
+def test_booleans_held_as_objects_are_classes():
+    X, y = class_table()
+    stacker = StackerClassifier([LogisticRegression()]).fit(X, pd.Series(y == 1, dtype=object))
+    assert_array_equal(stacker.predict(X), LogisticRegression().fit(X, y == 1).predict(X))

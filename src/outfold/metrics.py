@@ -8,7 +8,6 @@ from typing import Any, Self, TypeGuard
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
-from sklearn.utils.metaestimators import available_if
 
 from outfold.tasks import Classification, Regression, Task
 
@@ -29,6 +28,10 @@ _ROW_LOSSES = {
     "neg_log_loss": "log",
 }
 _REGRESSION_ONLY = {"r2", *(name for name, loss in _ROW_LOSSES.items() if loss != "log")}
+_SCORER_HINT = (
+    ". A scorer is called as scorer(estimator, X, y), with sample_weight if there are weights, "
+    "and must predict all of X at once. To use a metric function, wrap it in make_scorer."
+)
 
 
 @dataclass(frozen=True)
@@ -87,20 +90,25 @@ class Metric:
             raise ValueError(f"pos_label={pos_label!r} is not one of the classes {labels}.")
         return replace(self, positive=labels.index(pos_label))
 
-    def check(self, y: np.ndarray) -> None:
-        """Try the scorer on perfect predictions, so that a wrong one fails before any fitting."""
-        if not isinstance(self.scoring, str) or _ROW_LOSSES.get(self.scoring) == self.loss:
+    def check(self, y: np.ndarray, weights: np.ndarray | None, X: Any) -> None:
+        """Try the scorer on made-up predictions, so that a wrong one fails before any fitting."""
+        named = isinstance(self.scoring, str)
+        if named and _ROW_LOSSES.get(str(self.scoring)) == self.loss:
             return
-        if isinstance(self.task, Classification):
-            if self.scoring in _REGRESSION_ONLY:
-                raise ValueError(f"scoring={self.scoring!r} is for regression, not for classes.")
-            y = self.task.classes.repeat(3)
+        if named and self.scoring in _REGRESSION_ONLY and not isinstance(self.task, Regression):
+            raise ValueError(f"scoring={self.scoring!r} is for regression, not for classes.")
+        truth = self.task.encode(y)
         try:
-            self.score(y, Predictions(self.task.encode(y)), None)
-        except (AttributeError, ValueError) as error:
+            score = self._by_scorer(
+                y, Predictions(0.9 * truth + 0.1 * truth.mean(axis=0)), weights, X
+            )
+        except (AttributeError, TypeError, ValueError) as error:
+            hint = "" if named else _SCORER_HINT
             raise ValueError(
-                f"scoring={self.scoring!r} does not suit this target: {error}"
-            ) from None
+                f"scoring={self.scoring!r} does not suit this target: {error}{hint}"
+            ) from error
+        if np.isnan(score):
+            raise ValueError(f"scoring={self.scoring!r} gives NaN, even for good predictions.")
 
     @property
     def label(self) -> str:
@@ -133,6 +141,25 @@ class Metric:
         if losses is not None:
             means = np.average(losses, axis=0, weights=weights)
             return -float(np.mean(np.sqrt(means) if self.label == "RMSE" else means))
+        try:
+            return self._by_scorer(y, predicted, weights, X)
+        except ValueError:
+            if isinstance(self.task, Regression) and self.task.decide(predicted.block).min() <= 0:
+                return -np.inf  # A log error or a deviance is not defined for such a prediction.
+            if not isinstance(self.task, Classification):
+                raise
+            present = np.unique(self.task.codes(y))
+            if not 1 < len(present) < len(self.task.classes):
+                raise
+        # Scorers of probabilities refuse a column for a class that these rows lack.
+        fewer = Metric(Classification(self.task.classes[present]), self.scoring)
+        block = predicted.block[:, present] + 1e-15
+        block /= block.sum(axis=1, keepdims=True)
+        return fewer._by_scorer(y, Predictions(block[:, -fewer.task.width :]), weights, X)
+
+    def _by_scorer(
+        self, y: np.ndarray, predicted: Predictions, weights: np.ndarray | None, X: Any
+    ) -> float:
         task = self.task
         if isinstance(task, Classification) and isinstance(self.scoring, str):
             # Codes score many times as fast as text labels, and put the positive class at 1.
@@ -198,7 +225,9 @@ class _ReplayedClassifier(ClassifierMixin, _Replayed):
     def predict_proba(self, X: Any) -> np.ndarray:
         return self.task.probabilities(self.predicted.block)
 
-    @available_if(lambda self: self.predicted.margins is not None)
     def decision_function(self, X: Any) -> np.ndarray:
-        margins = np.asarray(self.predicted.margins)
+        margins = self.predicted.margins
+        if margins is None:
+            block = np.clip(self.predicted.block, 1e-300, 1 - 1e-16)
+            margins = np.log(block if classes_compete(self.task) else block / (1 - block))
         return margins[:, 0] if self.task.width == 1 else margins

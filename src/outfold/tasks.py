@@ -179,6 +179,8 @@ def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, 
     if values.ndim != 2 or values.shape[1] == 1:
         values = column_or_1d(values, warn=True)
     _refuse_gaps(values)
+    if values.dtype == object and values.ndim == 1 and hasattr(y, "infer_objects"):
+        values = np.asarray(pd.Series(values, dtype=object).infer_objects())
     if len(values) == 1:
         raise ValueError("The table has 1 sample. Stacking needs rows to train on and to predict.")
     if (values == values[0]).all():

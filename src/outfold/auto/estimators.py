@@ -1,7 +1,6 @@
 """`AutoStackRegressor` and `AutoStackClassifier`: a raw table and some seconds in, a model out."""
 
 import time
-from collections import defaultdict
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,11 +8,12 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Tags, check_array
+from sklearn.utils.validation import check_is_fitted
 
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
 from outfold.auto.sizing import affordable_folds
-from outfold.auto.top import Top, choose_top
-from outfold.auto.training import Training
+from outfold.auto.top import Top, choose_top, seconds_to_choose
+from outfold.auto.training import Claim, Training
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold, draw_folds, with_time_order
 from outfold.engine.judging import Judge, prediction_frame
@@ -61,14 +61,18 @@ class _AutoStack(ChosenStack):
             folds, self.notes_ = draw_folds(self.cv, raw, seed), []
             raw = with_time_order(raw, folds)
 
-        waves = self._waves(raw, replace(raw, X=table), folds, metric, seed)
-        runs = [run for wave in waves for run in wave]
+        claims = self._claims(raw, replace(raw, X=table), folds, metric, seed)
         judge = Judge(raw, folds, metric, seed, tune_threshold=True)
         # The fold models of a forward split have not seen the latest rows, so they are refitted.
         refit = raw.times is not None
         with pool:
-            training = Training(waves, judge, pool, deadline, _REFIT_RESERVE * refit)
+            training = Training(
+                claims, judge, pool, deadline - seconds_to_choose(judge), _REFIT_RESERVE * refit
+            )
             complete = training.run()
+            runs = [
+                run for run in claims if run.failure or run in {*complete, *training.unfinished}
+            ]
             survivors([run for run in runs if run.failure or run in complete], pool, self.on_error)
             top = choose_top(judge, complete)
             used = [run for run in complete if run.member.name in top.blend.weights]
@@ -101,28 +105,35 @@ class _AutoStack(ChosenStack):
         return tags
 
     def _conform(self, X: Any) -> Any:
-        return super()._conform(_as_table(X))
+        check_is_fitted(self)
+        X, stack = _as_table(X), self.stack_
+        if is_frame(X) and len(stack.encoded) == len(stack.members):
+            # A table need not hold the columns that were left out.
+            absent = [name for name in self.left_out_ if name not in X.columns]
+            X = to_pandas(X).reindex(columns=[*X.columns, *absent]) if absent else X
+        return stack.schema.conform(X, type(self).__name__, levels=False)
 
-    def _waves(
+    def _claims(
         self, raw: Dataset, encoded: Dataset, folds: list[Fold], metric: Metric, seed: int
-    ) -> list[dict[MemberRun, float]]:
+    ) -> dict[MemberRun, Claim]:
         wanted = LEARNER_NAMES if self.learners is None else self.learners
         if unknown := [name for name in wanted if name not in LEARNER_NAMES]:
             raise ValueError(f"There is no learner {unknown[0]!r}. Choose from {LEARNER_NAMES}.")
-        waves: dict[int, dict[MemberRun, float]] = defaultdict(dict)
+        claims, outputs = {}, "multiclass" if raw.task.width > 1 else "single"
         for recipe in (recipe for recipe in PORTFOLIO if recipe.name in wanted):
             learner = clone(recipe.learner).set_params(loss=metric.loss)
             member = make_member(recipe.name, learner, encoded, seed, "Learner")
-            wave = recipe.multiclass_wave if raw.task.width > 1 else recipe.wave
-            waves[wave][MemberRun(member, encoded, folds, keep_fold_models=True)] = recipe.share
+            forerunner = recipe.sequel_to if recipe.sequel_to in wanted else None
+            claim = Claim(recipe.share, outputs in recipe.opens, forerunner)
+            claims[MemberRun(member, encoded, folds, keep_fold_models=True)] = claim
         extras = active_models(self.extra_models or [])
         if clash := [name for name, _ in extras if name in LEARNER_NAMES]:
             raise ValueError(f"{clash[0]!r} is the name of a built-in learner. Rename your model.")
         for member in prepare_members(extras, raw, seed) if extras else ():
-            waves[0][MemberRun(member, raw, folds, keep_fold_models=True)] = 1.0
-        if not waves:
+            claims[MemberRun(member, raw, folds, keep_fold_models=True)] = Claim()
+        if not claims:
             raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
-        return [waves[number] for number in sorted(waves)]
+        return claims
 
     def _account(self, top: Top, runs: list[MemberRun], training: Training, seconds: float) -> None:
         metric = training.judge.metric

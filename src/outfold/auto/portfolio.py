@@ -12,36 +12,53 @@ from outfold.learners.neural_net import NeuralNet
 
 @dataclass(frozen=True)
 class Recipe:
-    """`share` is the learner's claim on time, relative to the others in its wave.
+    """`share` is the learner's claim on time, relative to those that run beside it.
 
-    A later wave runs only if time is left. With three or more classes, trees cost more and
-    help less, so the order differs.
+    Openers run first; with three or more classes, trees cost more and help less, so they differ.
+    The rest follow in order while time lasts. A sequel runs only if its forerunner carries weight.
     """
 
     name: str
     learner: Learner
-    share: float
-    wave: int
-    multiclass_wave: int
+    share: float = 1.0
+    opens: tuple[str, ...] = ()
+    sequel_to: str | None = None
 
 
+_ALL = ("single", "multiclass")
 _BAGGED = {"num_leaves": 24, "feature_fraction": 0.5, "bagging_fraction": 0.85, "bagging_freq": 1}
 _SHALLOW = {"num_leaves": 6, "feature_fraction": 0.5, "max_bin": 1023}
 _RANDOM = {"num_leaves": 32, "feature_fraction": 0.3, "extra_trees": True}
 
-# Learners that tend to stop by themselves come first, so that the time they leave goes to those
+_THOROUGH = {"num_leaves": 56, "feature_fraction": 0.2, "extra_trees": True, "lambda_l2": 5.0}
+_DEEP = {"num_leaves": 64, "feature_fraction": 0.35, "min_data_in_leaf": 4, "max_bin": 511}
+
+# Openers that tend to stop by themselves come first, so that the time they leave goes to those
 # that can use any amount.
 PORTFOLIO = (
-    Recipe("linear", LinearModel(), 0.3, 0, 0),
-    Recipe("lightgbm", BoostedTrees(settings=_BAGGED, pace=1.3), 1.0, 0, 0),
-    Recipe("lightgbm_derived", DerivedTrees(settings=_RANDOM, pace=1.2), 1.4, 0, 1),
-    Recipe("lightgbm_shallow", BoostedTrees(settings=_SHALLOW, pace=2.5), 0.6, 1, 1),
-    Recipe("kernel_ridge", KernelRidge(), 1.2, 1, 1),
-    Recipe("kernel_ridge_smooth", KernelRidge(n_bins=1, rounds=2, diagonal=0.2), 1.0, 2, 0),
-    Recipe("neural_net", NeuralNet(), 1.2, 0, 0),
+    Recipe("linear", LinearModel(), 0.3, _ALL),
+    Recipe("lightgbm", BoostedTrees(settings=_BAGGED, pace=1.3), 0.9, _ALL),
+    Recipe("lightgbm_derived", DerivedTrees(settings=_RANDOM, pace=1.2), 1.4, ("single",)),
+    Recipe("kernel_ridge", KernelRidge(), 1.2),
+    Recipe("lightgbm_shallow", BoostedTrees(settings=_SHALLOW, pace=2.5), 0.6),
     Recipe(
-        "neural_net_wide", NeuralNet(width=256, depth=2, dropout=0.2, n_bins=4, decay=25), 1.0, 2, 2
+        "kernel_ridge_smooth", KernelRidge(n_bins=1, rounds=2, diagonal=0.2), 1.0, ("multiclass",)
     ),
+    Recipe("neural_net", NeuralNet(), 1.3, _ALL),
+    Recipe("neural_net_wide", NeuralNet(width=256, depth=2, dropout=0.2, n_bins=4, decay=25)),
+    Recipe(
+        "neural_net_long",
+        NeuralNet(width=192, epochs=400, dropout=0.05, decay=25, n_bins=8),
+        2.0,
+        sequel_to="neural_net",
+    ),
+    Recipe(
+        "lightgbm_derived_full",
+        DerivedTrees(settings=_THOROUGH, pace=0.7),
+        1.5,
+        sequel_to="lightgbm_derived",
+    ),
+    Recipe("lightgbm_deep", BoostedTrees(settings=_DEEP, pace=0.7), sequel_to="lightgbm"),
 )
 
 LEARNER_NAMES = [recipe.name for recipe in PORTFOLIO]

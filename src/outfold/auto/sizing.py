@@ -8,6 +8,7 @@ from outfold.learners.encoding.table import EncodedTable
 
 # About what one learner needs to do well, for each cell of the table, on one core.
 _SECONDS_PER_CELL = 2.5e-6
+_SECONDS_AT_LEAST = 0.5
 _LEARNERS_WORTH_HAVING = 3
 _MOST_FOLDS = 8
 _MOST_VALIDATION_ROWS = 50_000
@@ -15,14 +16,16 @@ _MOST_VALIDATION_ROWS = 50_000
 
 def seconds_per_fit(table: EncodedTable, n_outputs: int) -> float:
     words = 0 if table.words is None else table.words.nnz / 8
-    return _SECONDS_PER_CELL * (len(table) * (table.shape[1] + 10) + words) * n_outputs**0.5
+    cells = len(table) * (table.shape[1] + 10) + words
+    return _SECONDS_AT_LEAST + _SECONDS_PER_CELL * cells * n_outputs**0.5
 
 
 def affordable_folds(data: Dataset, cpu_seconds: float, seed: int) -> tuple[list[Fold], list[str]]:
     """Folds that fit the budget, and notes on any corner that was cut."""
     fits = cpu_seconds / (_LEARNERS_WORTH_HAVING * seconds_per_fit(data.X, data.task.width))
-    if fits >= 0.8 or len(data) < 5000:
-        n_folds = min(int(np.clip(fits, 3, _MOST_FOLDS)), most_folds(data))
+    if fits >= 0.6 or len(data) < 5000:
+        # More time is shared between more folds and longer fits.
+        n_folds = min(round(np.clip(2 * fits**0.5, 3, _MOST_FOLDS)), most_folds(data))
         if n_folds < 2:
             raise ValueError("Validation needs at least 2 groups, or 3 distinct times.")
         return split(data, n_folds, seed), []

@@ -2,15 +2,16 @@
 
 from dataclasses import dataclass
 
-from outfold.blending.blend import Blend
+from outfold.blending.blend import Blend, Style
 from outfold.engine.estimates import Estimate
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.runs import MemberRun
-from outfold.metrics import Predictions
+from outfold.metrics import Predictions, classes_compete
 from outfold.stacking.leaderboard import member_predictions, plain_average
 
 # A lighter member costs prediction time and adds nothing measurable.
 _LEAST_WEIGHT = 0.03
+_SECONDS_PER_CELL = 2.5e-6
 
 
 @dataclass(frozen=True)
@@ -23,17 +24,28 @@ class Top:
 
 
 def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
-    predictions = member_predictions(judge, runs)
-    members = {name: judge.estimate(each) for name, each in predictions.items()}
+    blocks = {name: each.block for name, each in member_predictions(judge, runs).items()}
+    alone = {name: Predictions(block) for name, block in blocks.items()}
+    members = {name: judge.estimate(each) for name, each in alone.items()}
+    styles: list[Style] = (
+        ["plain", "geometric"] if classes_compete(judge.metric.task) else ["plain"]
+    )
+    blends = {style: Predictions(judge.cross_fitted_blend(blocks, (), style)) for style in styles}
+    estimates = {style: judge.estimate(each) for style, each in blends.items()}
+    style = max(estimates, key=lambda each: estimates[each].score)
+    predicted, estimate = blends[style], estimates[style]
     best = max(members, key=lambda name: members[name].score)
-    blocks = {name: each.block for name, each in predictions.items()}
-    blended = Predictions(judge.cross_fitted_blend(blocks, ()))
-    estimate = judge.estimate(blended)
-    weights = judge.fit_blend(blocks, ()).weights
-    kept = [name for name, weight in weights.items() if weight >= _LEAST_WEIGHT]
     if members[best].score > estimate.score:
-        kept, blended, estimate = [best], predictions[best], members[best]
+        kept, style, predicted, estimate = [best], "plain", alone[best], members[best]
+    else:
+        weights = judge.fit_blend(blocks, (), style=style).weights
+        kept = [name for name, weight in weights.items() if weight >= _LEAST_WEIGHT]
     used = [run for run in runs if run.member.name in kept]
-    blend = judge.fit_blend(judge.blocks(used), margin_members(used))
-    average = judge.score(plain_average(predictions))
-    return Top(blend, judge.threshold(blended), estimate, members, average)
+    blend = judge.fit_blend(judge.blocks(used), margin_members(used), style=style)
+    average = judge.score(plain_average(alone))
+    return Top(blend, judge.threshold(predicted), estimate, members, average)
+
+
+def seconds_to_choose(judge: Judge) -> float:
+    """About how long `choose_top` takes, which the members must leave it."""
+    return _SECONDS_PER_CELL * judge.truth.size

@@ -16,13 +16,29 @@ from outfold.learners.base import Learner
 _USER_MODEL_TRIAL = 0.3
 # A first fold gets a little more than an even part of the time, since some runs end there.
 _FIRST_FOLD_BONUS = 1.1
+_WAVE_SIZE = 3
+# With this many CPU seconds for each run, a wave leaves part of the time to later ones.
+_AMPLE = 12.0
+_WAVE_PART = 0.65
+# A sequel's promise is its forerunner's weight.
+_UNRELATED_PROMISE = 0.45
+_LEAST_PROMISE = 0.1
+
+
+@dataclass(frozen=True)
+class Claim:
+    """A run's place in the plan. See `Recipe`."""
+
+    share: float = 1.0
+    opens: bool = True
+    sequel_to: str | None = None
 
 
 @dataclass
 class Training:
-    """`waves` maps each run to its share of time. `reserve` is the part kept for refits."""
+    """Runs go in waves, the openers first. `reserve` is the part of the time kept for refits."""
 
-    waves: list[dict[MemberRun, float]]
+    claims: dict[MemberRun, Claim]
     judge: Judge
     pool: Pool
     deadline: float
@@ -30,19 +46,46 @@ class Training:
     unfinished: dict[MemberRun, str] = field(default_factory=dict)
 
     def run(self) -> list[MemberRun]:
-        """Return the runs that have every fold. `unfinished` says why the others do not."""
+        """Return the runs that have every fold. `unfinished` says why others that began do not."""
         end = time.perf_counter() + self._left(self.deadline) * (1 - self.reserve)
-        complete: list[MemberRun] = []
-        for wave in self.waves:
-            typical = np.median([run.seconds for run in complete]) if complete else 0.0
-            if not complete or self._left(end) * self.pool.cores > 0.7 * typical:
-                self._try_on_first_fold(wave, end, vital=not complete)
-                self._complete(self._worth_completing(wave, complete, end), end, not complete)
+        waiting, complete = list(self.claims), list[MemberRun]()
+        while runs := self._next_wave(waiting, complete, end):
+            wave = {run: self.claims[run].share for run in runs}
+            waiting = [run for run in waiting if run not in wave]
+            target = end
+            if waiting and self._left(end) * self.pool.cores > _AMPLE * len(wave):
+                target = time.perf_counter() + _WAVE_PART * self._left(end)
+            self._try_on_first_fold(wave, target, vital=not complete)
+            self._complete(self._worth_completing(wave, complete, target), target, not complete)
             complete += [run for run in wave if run.complete]
             for run in wave:
                 if not (run.failure or run.complete):
                     self.unfinished.setdefault(run, "out of time")
         return complete
+
+    def _next_wave(
+        self, waiting: list[MemberRun], complete: list[MemberRun], end: float
+    ) -> list[MemberRun]:
+        if not complete or not waiting:
+            return [run for run in waiting if self.claims[run].opens] or waiting[:_WAVE_SIZE]
+        weights = self._weights(complete)
+
+        def promise(run: MemberRun) -> float:
+            forerunner = self.claims[run].sequel_to
+            return _UNRELATED_PROMISE if forerunner is None else weights.get(forerunner, 0.0)
+
+        hopeful = sorted(
+            (r for r in waiting if promise(r) > _LEAST_PROMISE), key=promise, reverse=True
+        )
+        typical = sum(run.seconds * weights.get(run.member.name, 0.0) for run in complete)
+        affordable = self._left(end) * self.pool.cores / typical + 0.6
+        return hopeful[: int(min(affordable, _WAVE_SIZE))]
+
+    def _weights(self, runs: list[MemberRun]) -> dict[str, float]:
+        """The blend's weights, on the folds that all of these runs have."""
+        folds = self.judge.folds if all(run.complete for run in runs) else self.judge.folds[:1]
+        trial = Judge(self.judge.source, folds, self.judge.metric, self.judge.seed)
+        return trial.fit_blend(trial.blocks(runs), margin_members(runs)).weights
 
     def refit(self, runs: Iterable[MemberRun]) -> None:
         self._run([Order(run, None, run.seconds) for run in runs], self.deadline, self.deadline)
@@ -67,9 +110,7 @@ class Training:
         tried.sort(key=lambda run: run.seconds / wave[run])
         if sum(costs.values()) < 0.4 * available:
             return {run: wave[run] for run in tried}
-        trial = Judge(self.judge.source, self.judge.folds[:1], self.judge.metric, self.judge.seed)
-        runs = complete + tried
-        weights = trial.fit_blend(trial.blocks(runs), margin_members(runs)).weights
+        weights = self._weights(complete + tried)
         shares = {}
         for run in tried:
             weight = weights.get(run.member.name, 0.0)

@@ -3,24 +3,30 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
+from scipy.special import softmax
 
 from outfold.blending.calibration import Calibration
-from outfold.blending.weights import SOLVERS, lean_weights
+from outfold.blending.weights import SOLVERS, geometric_weights, lean_weights
 from outfold.metrics import Metric, classes_compete, outcome_probability
 from outfold.tasks import Task
 
 Blocks = Mapping[str, np.ndarray]
+Style = Literal["plain", "lean", "geometric"]
 
 
 @dataclass(frozen=True)
 class Blend:
-    """`weights` lists only the members that count; `calibrations`, those that give margins."""
+    """`weights` lists only the members that count; `calibrations`, those that give margins.
+
+    With a `sharpness`, class probabilities are averaged in logs, and then raised to that power.
+    """
 
     weights: dict[str, float]
     calibrations: dict[str, Calibration] = field(default_factory=dict)
+    sharpness: float | None = None
 
     @classmethod
     def fit(
@@ -30,11 +36,12 @@ class Blend:
         row_weights: np.ndarray | None,
         metric: Metric,
         margins: Collection[str] = (),
-        lean: bool = False,
+        style: Style = "plain",
     ) -> Self:
         """Fit to `truth`, the perfect block. `margins` names the members to calibrate first.
 
-        A `lean` blend leaves out members whose gain is within noise.
+        A "lean" blend leaves out members whose gain is within noise. A "geometric" one is for
+        three or more classes.
         """
         if row_weights is None or not row_weights.any():
             row_weights = np.ones(len(truth))
@@ -45,11 +52,18 @@ class Blend:
             if name in margins
         }
         names = sorted(blocks)  # Ties then fall the same way in any member order.
-        if len(names) == 1:
+        if len(names) == 1 and style != "geometric":
             return cls({names[0]: 1.0}, calibrations)
         columns = [_calibrated(blocks[name], calibrations.get(name)) for name in names]
-        weights = dict(zip(names, _solve(columns, truth, row_weights, metric, lean), strict=True))
-        return cls({name: float(weights[name]) for name in blocks if weights[name]}, calibrations)
+        sharpness = None
+        if style == "geometric":
+            powers = geometric_weights(_log(np.array(columns, np.float32)), truth, row_weights)
+            sharpness = float(powers.sum())
+            solved = powers / sharpness if sharpness else np.eye(len(names))[0]
+        else:
+            solved = _solve(columns, truth, row_weights, metric, lean=style == "lean")
+        weights = dict(zip(names, solved.tolist(), strict=True))
+        return cls({n: weights[n] for n in blocks if weights[n]}, calibrations, sharpness)
 
     @classmethod
     def equal(cls, names: Collection[str], task: Task, margins: Collection[str] = ()) -> Self:
@@ -58,13 +72,15 @@ class Blend:
         return cls(dict.fromkeys(names, 1 / len(names)), dict.fromkeys(margins, unfitted))
 
     def apply(self, blocks: Blocks) -> np.ndarray:
-        return np.sum(
-            [
-                weight * _calibrated(blocks[name], self.calibrations.get(name))
-                for name, weight in self.weights.items()
-            ],
-            axis=0,
-        )
+        values = np.array([_calibrated(blocks[n], self.calibrations.get(n)) for n in self.weights])
+        weights = np.array(list(self.weights.values()))[:, None, None]
+        if self.sharpness is None:
+            return (weights * values).sum(axis=0)
+        return softmax(self.sharpness * (weights * _log(values)).sum(axis=0), axis=1)
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, 1e-7))
 
 
 def _calibrated(block: np.ndarray, calibration: Calibration | None) -> np.ndarray:

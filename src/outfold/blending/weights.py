@@ -7,7 +7,7 @@ Each function takes a column for each member, and a weight for each row.
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import nnls
+from scipy.optimize import minimize, nnls
 
 _MAX_STEPS = 100
 
@@ -39,6 +39,31 @@ def log_loss_weights(likelihoods: np.ndarray, row_weights: np.ndarray) -> np.nda
         propose=lambda w: _least_squares(likelihoods / (likelihoods @ w)[:, None] - 2, row_weights),
         tolerance=1e-10,
     )
+
+
+def geometric_weights(logs: np.ndarray, truth: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Non-negative powers for a product of probabilities. `logs` is members x rows x classes.
+
+    Their sum is free, so it also calibrates the blend as a temperature would.
+    """
+    shares = (row_weights / row_weights.sum()).astype(logs.dtype)
+    flat = logs.reshape(len(logs), -1)
+    of_outcome = flat @ (truth * shares[:, None]).astype(logs.dtype).ravel()
+
+    def loss_and_gradient(powers: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (powers.astype(logs.dtype) @ flat).reshape(truth.shape)
+        top = logits.max(axis=1)
+        odds = np.exp(logits - top[:, None])
+        total = odds.sum(axis=1)
+        odds *= (shares / total)[:, None]
+        # A slight pull towards zero keeps the powers finite where the classes are separable.
+        pull = 0.1 / len(truth) * powers
+        loss = (shares * (top + np.log(total))).sum(dtype=float) + (pull / 2 - of_outcome) @ powers
+        return loss, flat @ odds.ravel() - of_outcome + pull
+
+    start, bounds = np.full(len(logs), 1 / len(logs)), [(0, None)] * len(logs)
+    options = {"ftol": 1e-6, "maxfun": 30}
+    return minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
 
 
 def lean_weights(loss: str, columns: np.ndarray, row_weights: np.ndarray) -> np.ndarray:

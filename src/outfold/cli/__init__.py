@@ -1,5 +1,6 @@
 """The `outfold` command. Its work is imported only once the arguments have been read."""
 
+import os
 import sys
 import warnings
 from importlib.metadata import version
@@ -66,8 +67,9 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
         try:
             app(arguments, result_action="return_value")
-        except BrokenPipeError:  # As after `| head`. Closing it keeps Python from trying again.
-            sys.stderr.close()
+        except BrokenPipeError:  # As after `| head`. Python would try to flush again on exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)
         except (ValueError, TypeError, OSError, RuntimeError, ImportError, MemoryError) as error:
             sys.exit(f"Error: {error}")
         except KeyboardInterrupt:

@@ -15,6 +15,7 @@ from outfold.tables.writing import check_writable
 
 DEFAULT_SECONDS = 60
 
+_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet"}
 _SCORERS = {
     "rmse": "neg_root_mean_squared_error",
     "mse": "neg_mean_squared_error",
@@ -28,6 +29,10 @@ _SCORERS = {
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     check_writable(options.out, inputs=[path, options.models or path])
+    if _TABLE_SUFFIXES.intersection(suffix.lower() for suffix in options.out.suffixes):
+        raise ValueError(
+            f"--out is for the model, but {options.out} names a table. End it in .outfold."
+        )
     table = read_file(path, **reading.as_keywords())
     require_columns([options.target, *options.drop], table.frame.columns)
     target = table.frame[options.target]
@@ -80,7 +85,7 @@ def _choose_task(target: pd.Series) -> tuple[str, str]:
 
 def _labels_as_written(target: pd.Series, cells: pd.Series) -> pd.Series:
     """Predictions should read TRUE or 1.5 if the file does."""
-    if target.dtype.kind not in "bf":
+    if target.dtype.kind not in "bf" or cells.dtype.kind == "b":
         return target
     return cells.astype("str").groupby(target).transform("first")
 

@@ -2,7 +2,6 @@
 
 import sys
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,7 +25,9 @@ def predict_file(
     table = read_file(path, **reading.as_keywords(), formats=getattr(model, "file_formats_", None))
     for name, count in table.unreadable.items():
         tell(f"Column {name!r}: {count:,} cells could not be read, and count as gaps.")
-    predictions = model.predict(_with_unused_columns(table.frame, model))
+    if table.empty_rows:
+        tell(f"{table.empty_rows:,} empty rows lie between the others, and get no line of output.")
+    predictions = model.predict(table.frame)
 
     as_parquet = options.out is not None and options.out.suffix.lower() == ".parquet"
     output = _with_predictions(table.frame if as_parquet else table.cells, predictions)
@@ -37,14 +38,10 @@ def predict_file(
         if as_parquet:
             output.to_parquet(draft, index=False)
         else:
-            without_formulas(output).to_csv(draft, index=False)
+            without_formulas(output).to_csv(
+                draft, index=False, sep="\t" if ".tsv" in draft.suffixes else ","
+            )
     tell(f"Wrote {len(output):,} predictions to {options.out}.")
-
-
-def _with_unused_columns(frame: pd.DataFrame, model: Any) -> pd.DataFrame:
-    """A file need not hold the columns that the model left out."""
-    absent = [name for name in getattr(model, "left_out_", ()) if name not in frame]
-    return frame.reindex(columns=[*frame.columns, *absent])
 
 
 def _with_predictions(rows: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:

@@ -34,7 +34,7 @@ def search_for(
 
     regression = task == "regression"
     data = Dataset.checked(features, target, "regressor" if regression else "classifier")
-    if features.isna().any(axis=None) or any(dtype.kind not in "biuf" for dtype in features.dtypes):
+    if features.isna().any(axis=None) or set(encoder.kinds.values()) - {"number", "boolean"}:
         with Pool(settings["n_jobs"]) as pool:
             trainer = Trainer(pool, "skip", deadline)
             models, encoded = encoded_where_needed(models, data, encoder.kinds, trainer)

@@ -46,6 +46,8 @@ class Dataset:
             y = _target_like(y, task.encode(target).reshape(target.shape))
         elif len(getattr(y, "shape", ())) != target.ndim or hasattr(y, "toarray"):
             y = target
+        elif isinstance(y, pd.Series) and y.dtype == object and target.dtype != object:
+            y = _target_like(y, target)  # As `dropna` leaves booleans. No member would take them.
         times = None if time_column is None else time_ranks(X, time_column)
         weights, groups = _checked_weights(sample_weight), _checked_groups(groups)
         return cls(X, y, target, task, weights, groups, times)

@@ -25,7 +25,11 @@ class Estimate:
 
     @property
     def se(self) -> float:
-        return float(np.linalg.norm(self.deviations))
+        """NaN if the rows are all one part, which shows nothing of how parts differ."""
+        n_parts = len(self.deviations)
+        if n_parts < 2:
+            return np.nan
+        return float(np.linalg.norm(self.deviations) * np.sqrt(n_parts / (n_parts - 1)))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.score - other.score, self.deviations - other.deviations)
@@ -91,5 +95,5 @@ def _jackknife(metric: Metric, data: Dataset, predicted: Predictions) -> np.ndar
                 scores.append(metric.score(data.target[rows], predicted.take(rows), weights, X))
             except ValueError:
                 scores.append(np.nan)
-    deviations = (pd.Series(scores).mean() - np.array(scores)) * np.sqrt(1 - 1 / len(scores))
-    return np.nan_to_num(deviations)
+    finite = pd.Series(scores).where(np.isfinite(scores))
+    return ((finite.mean() - finite) * (1 - 1 / len(scores))).fillna(0).to_numpy()

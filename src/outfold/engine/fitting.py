@@ -12,6 +12,7 @@ from outfold.engine.early_stopping import fit_with_validation, stops_early, vali
 from outfold.engine.estimators import (
     fit_arguments,
     fresh,
+    last_step,
     limit_threads,
     parts,
     tags_of,
@@ -52,7 +53,7 @@ class FittedMember:
     def _call(self, method: str, X: Any) -> Any:
         if self.kernel_columns is not None:
             X = take_columns(X, self.kernel_columns)
-        if booster := booster_of(self.estimator):
+        if booster := booster_of(last_step(self.estimator)):
             X = booster.prepare(X)
         return getattr(self.estimator, method)(X)
 

@@ -68,6 +68,19 @@ def covered_rows(folds: list[Fold], n_rows: int) -> np.ndarray:
     return covered
 
 
+def merged_folds(folds: list[Fold], n_folds: int) -> list[Fold]:
+    """Up to `n_folds` splits of the covered rows, by position among them; none if too few.
+
+    Rows that a fold predicted together stay together, perhaps for reasons that we cannot see.
+    """
+    tested = np.concatenate([fold.test for fold in folds])
+    numbers = np.arange(len(folds)).repeat([len(fold.test) for fold in folds])
+    first_fold = numbers[np.unique(tested, return_index=True)[1]]
+    part = pd.factorize(first_fold, sort=True)[0] % n_folds
+    masks = [part == number for number in range(part.max() + 1)] if part.any() else []
+    return [Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
+
+
 def most_folds(data: Dataset) -> int:
     """How many folds the rows, groups and times allow."""
     limit = len(data) if data.groups is None else len(pd.unique(data.groups))

@@ -76,6 +76,8 @@ class Outcome:
 
 def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
+    if hasattr(job.member.estimator, "fit_fold"):
+        threads = 1  # A built-in learner's single-precision sums would depend on the count.
     with warnings.catch_warnings(record=True) as caught, _controlled(job, threads):
         warnings.simplefilter("always")
         try:

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outfold.blending.blend import Blend, Blocks
+from outfold.blending.blend import Blend, Blocks, Style
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import Estimate, estimate
-from outfold.engine.folds import Fold, covered_rows, most_folds, split
+from outfold.engine.folds import Fold, covered_rows, merged_folds, most_folds, split
 from outfold.engine.runs import MemberRun
 from outfold.engine.thresholds import best_threshold, cross_fitted_thresholds, depends_on_threshold
 from outfold.metrics import Metric, Predictions
@@ -58,31 +58,31 @@ class Judge:
         return Predictions(self.cross_fitted_blend({"": block}, margins=[""]), margins=block)
 
     def fit_blend(
-        self, blocks: Blocks, margins: Collection[str], rows: Any = slice(None), lean: bool = False
+        self,
+        blocks: Blocks,
+        margins: Collection[str],
+        rows: Any = slice(None),
+        style: Style = "plain",
     ) -> Blend:
         weights = None if self.data.weights is None else self.data.weights[rows]
-        return Blend.fit(_take(blocks, rows), self.truth[rows], weights, self.metric, margins, lean)
+        return Blend.fit(
+            _take(blocks, rows), self.truth[rows], weights, self.metric, margins, style
+        )
 
     def cross_fitted_blend(
-        self, blocks: Blocks, margins: Collection[str], lean: bool = False
+        self, blocks: Blocks, margins: Collection[str], style: Style = "plain"
     ) -> np.ndarray:
         """Blend each row by weights that were fitted on other rows, or else by equal weights."""
         blended = Blend.equal(blocks, self.metric.task, margins).apply(blocks)
         for train, test in self._blend_folds:
-            blended[test] = self.fit_blend(blocks, margins, train, lean).apply(_take(blocks, test))
+            blended[test] = self.fit_blend(blocks, margins, train, style).apply(_take(blocks, test))
         return blended
 
     def inner_folds(self, n_folds: int) -> list[Fold]:
-        """Split the covered rows again, keeping together those that a fold predicted together."""
+        """Split the covered rows again."""
         data = self.data
-        if data.times is None and len(self.folds) > 1:
-            first_fold = np.empty(len(self.source), dtype=int)
-            for number, fold in reversed(list(enumerate(self.folds))):
-                first_fold[fold.test] = number
-            part = pd.factorize(first_fold[self.rows], sort=True)[0] % n_folds
-            if part.any():
-                masks = [part == number for number in range(part.max() + 1)]
-                return [Fold(np.flatnonzero(~mask), np.flatnonzero(mask)) for mask in masks]
+        if data.times is None and (merged := merged_folds(self.folds, n_folds)):
+            return merged
         n_folds = min(n_folds, most_folds(data))
         return split(data, n_folds, self.seed) if n_folds > 1 else []
 
@@ -93,7 +93,12 @@ class Judge:
 
     @cached_property
     def _blend_folds(self) -> list[Fold]:
-        return self.inner_folds(_BLEND_FOLDS)
+        folds = self.inner_folds(_BLEND_FOLDS)
+        tested = covered_rows(folds, len(self.data))
+        if folds and not tested.all():
+            # The earliest rows have no past. Equal weights there would score another model.
+            folds.append(Fold(np.flatnonzero(tested), np.flatnonzero(~tested)))
+        return folds
 
 
 def margin_members(runs: Iterable[MemberRun]) -> list[str]:

@@ -68,7 +68,7 @@ def out_of_fold(
     if X_test is not None:
         data = replace(data, X_test=schema.conform(X_test))
     metric = Metric.of(scoring, data.task)
-    metric.check(data.target)
+    metric.check(data.target, data.weights, data.X)
     members = prepare_members(models, data, seed)
     folds = draw_folds(cv, data, seed)
     data = with_time_order(data, folds)

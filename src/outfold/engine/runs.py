@@ -76,9 +76,9 @@ class MemberRun:
         return total / np.where(count, count, np.nan)
 
     def test_predictions(self) -> np.ndarray:
-        """The fold models' mean prediction for `X_test`. In time order, the latest model's."""
+        """The fold models' mean prediction for the dataset's `X_test`."""
         blocks = np.array([outcome.test_predictions for outcome in self._fold_outcomes()])
-        return blocks.mean(axis=0) if self.data.times is None else blocks[-1]
+        return blocks.mean(axis=0)
 
     def models(self) -> list[FittedMember]:
         """The refitted model or, without one, the fold models."""

@@ -4,8 +4,10 @@ import multiprocessing
 import os
 import sys
 import threading
+import time
 from contextlib import suppress
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
@@ -29,17 +31,22 @@ class Worker:
     """One process, used by one thread at a time."""
 
     def __init__(self) -> None:
-        self._executor = ProcessPoolExecutor(max_workers=1, timeout=_IDLE_SECONDS)
+        self._executor = ProcessPoolExecutor(
+            max_workers=1, timeout=_IDLE_SECONDS, initializer=_exit_with, initargs=(os.getpid(),)
+        )
+        self._code = _editable_code()
         self._sent: dict[int, Dataset] = {}
         self._lock = threading.Lock()
         self.alive = True
 
     @classmethod
     def acquire(cls) -> "Worker":
-        try:
-            return _idle.pop()
-        except IndexError:
-            return cls()
+        with suppress(IndexError):
+            worker, code = _idle.pop(), _editable_code()
+            if all(code.get(path, edited) == edited for path, edited in worker._code.items()):
+                return worker
+            worker.stop()  # It may hold a module that the user has since changed and reloaded.
+        return cls()
 
     def wake(self) -> bool:
         """Wait until the process has started and done its imports. False if it cannot."""
@@ -78,6 +85,7 @@ class Worker:
         """Drop the tables, and wait for the next fit."""
         if self.alive:
             self._sent.clear()
+            self._code = _editable_code() | self._code
             with suppress(BrokenProcessPool), self._lock:
                 self._executor.submit(_forget)
                 _idle.append(self)
@@ -126,6 +134,29 @@ def _share_of_machine() -> int:
         joblib.parallel.get_active_backend()[0].nesting_level
     )
     return 1 if in_joblib_thread else int(joblib.cpu_count())
+
+
+def _editable_code() -> dict[str, float]:
+    """When each imported file outside the Python installation was last changed."""
+    edited = {}
+    for module in list(sys.modules.values()):
+        path = getattr(module, "__dict__", {}).get("__file__")
+        if isinstance(path, str) and not path.startswith((sys.prefix, sys.base_prefix)):
+            with suppress(OSError):
+                edited[path] = Path(path).stat().st_mtime
+    return edited
+
+
+def _exit_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, so they watch for that themselves."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.5)
+        os._exit(1)
+
+    if os.getppid() == parent:  # On Windows, a launcher may stand between them.
+        threading.Thread(target=watch, daemon=True).start()
 
 
 def _wake(search_path: list[str]) -> None:

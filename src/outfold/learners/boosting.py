@@ -64,7 +64,7 @@ class BoostedTrees(Learner):
     def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
         self.start_ = constant(self.objective_, train.truth, train.weights)
         matrix, categorical = self._fit_features(train)
-        rate = self.pace * np.clip(0.025 * np.sqrt(train.truth.size / 3000), 0.025, 0.12)
+        rate = self.pace * np.clip(0.025 * np.sqrt(train.truth.size / 3000), 0.035, 0.12)
         parameters = lightgbm_parameters(self.objective_, train, rate) | (self.settings or {})
         rows = lightgbm_rows(
             matrix, train, self.start_, parameters, categorical_feature=categorical

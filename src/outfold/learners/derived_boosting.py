@@ -1,4 +1,4 @@
-"""LightGBM on what trees find hard to build: target means, counts, ratios and differences."""
+"""LightGBM on what trees find hard to build: target means, neighbours, ratios and differences."""
 
 from itertools import combinations
 
@@ -7,10 +7,12 @@ import numpy as np
 from outfold.learners.base import Sample
 from outfold.learners.boosting import BoostedTrees, lightgbm, lightgbm_parameters, lightgbm_rows
 from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 
 _TOP_CATEGORIES = 8
+_TOP_FOR_TRIPLES = 5
 _TOP_NUMBERS = 7
 _RANKING_ROWS = 4000
 
@@ -27,6 +29,8 @@ class DerivedTrees(BoostedTrees):
         keys = [[column] for column in categories + few_valued]
         discrete = [c for c in ranked if c in categories or (c in few_valued and distinct[c] <= 32)]
         keys += map(list, combinations(discrete[:_TOP_CATEGORIES], 2))
+        many_levels = [c for c in categories if table.levels[:, c - n_numbers].max() > 50]
+        keys += map(list, combinations(many_levels[:_TOP_FOR_TRIPLES], 3))
         top_numbers = [column for column, count in distinct.items() if count > 2][:_TOP_NUMBERS]
         self.pairs_ = np.array(list(combinations(top_numbers, 2)), dtype=int).reshape(-1, 2)
         spread = np.nan_to_num(table.numbers[:, top_numbers]).std(axis=0, dtype=float)
@@ -34,17 +38,19 @@ class DerivedTrees(BoostedTrees):
         self.units_[top_numbers] = np.maximum(spread, 1e-12)
         self.means_, means = TargetMeans.fit(train, keys)
         self.text_, scores = TextScore.fit(train)
-        return self._assemble(table, means, scores), []
+        self.neighbours_, nearby = Neighbours.fit(train, ranked)
+        return self._assemble(table, [means, scores, nearby]), []
 
     def _features(self, table: EncodedTable) -> np.ndarray:
-        return self._assemble(table, self.means_.transform(table), self.text_.transform(table))
+        derivers = self.means_, self.text_, self.neighbours_
+        return self._assemble(table, [deriver.transform(table) for deriver in derivers])
 
-    def _assemble(self, table: EncodedTable, means: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    def _assemble(self, table: EncodedTable, derived: list[np.ndarray]) -> np.ndarray:
         with np.errstate(all="ignore"):
             first, second = ((table.numbers / self.units_)[:, side] for side in self.pairs_.T)
             combined = np.hstack([first / second, first + second, first - second])
         combined[~np.isfinite(combined)] = np.nan
-        blocks = [table.numbers, table.levels, means, scores, combined]
+        blocks = [table.numbers, table.levels, *derived, combined]
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
 

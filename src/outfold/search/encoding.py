@@ -14,6 +14,7 @@ from outfold.engine.members import active_models, prepare_members
 from outfold.engine.runs import MemberRun
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.search.trainer import Trainer
+from outfold.tasks import Classification
 
 _TRIAL_ROWS = 200
 _MOST_LEVELS = 100
@@ -55,16 +56,35 @@ def encoded_where_needed(
 
     Return the candidates, and the names of those that were changed.
     """
-    members = prepare_members(models, data, seed=0)
-    rows = np.random.default_rng(0).permutation(len(data))[:_TRIAL_ROWS]
-    gaps = data.X.isna().to_numpy()
-    rows = np.union1d(rows, gaps.argmax(axis=0))  # With the first gap of each column.
-    runs = [MemberRun(member, data, [Fold(rows, rows)]) for member in members]
+    trial, given = _trial_rows(data, kinds), dict(active_models(models))
+    encoded = {
+        name: Pipeline([("encode", AllNumbers(kinds)), ("model", given[name])])
+        for name in _refusing(given, trial, trainer)
+    }
+    for name in _refusing(encoded, trial, trainer) if encoded else ():
+        del encoded[name]  # Its trouble lies elsewhere, and the search will report it.
+    return given | encoded, list(encoded)
+
+
+def _trial_rows(data: Dataset, kinds: Mapping[Any, str]) -> Dataset:
+    """A few rows, with each column's first gap and some of each class."""
+    shuffled = np.random.default_rng(0).permutation(len(data))
+    rows = np.union1d(shuffled[:_TRIAL_ROWS], data.X.isna().to_numpy().argmax(axis=0))
+    if isinstance(data.task, Classification):
+        rows = np.union1d(rows, pd.Series(shuffled).groupby(data.target[shuffled]).head(10))
+    trial = data.take(rows)
+    for name, column in trial.X.items():
+        # Most models would take a zipcode for a quantity, without complaint.
+        if (
+            kinds[name] == "category"
+            and column.dropna().astype("str").str.fullmatch(r"[\d.]+").all()
+        ):
+            trial.X[name] = "level " + column.astype("str")
+    return trial
+
+
+def _refusing(models: dict[str, Any], trial: Dataset, trainer: Trainer) -> list[str]:
+    every_row = [Fold(np.arange(len(trial)), np.arange(len(trial)))]
+    runs = [MemberRun(member, trial, every_row) for member in prepare_members(models, trial, 0)]
     trainer.fit([(run, 0) for run in runs], patience=0.1)
-    refused = [r.member.name for r in runs if r.failure and r.failure.kind is not TimeoutError]
-    return {
-        name: Pipeline([("encode", AllNumbers(kinds)), ("model", model)])
-        if name in refused
-        else model
-        for name, model in active_models(models)
-    }, refused
+    return [r.member.name for r in runs if r.failure and r.failure.kind is not TimeoutError]

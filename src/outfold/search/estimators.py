@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.compose import TransformedTargetRegressor
+from sklearn.model_selection import FixedThresholdClassifier, PredefinedSplit
 from sklearn.utils import Tags
 
 from outfold.engine.dataset import Dataset
@@ -73,7 +74,7 @@ class _StackSearch(ChosenStack):
 
         # Under a budget, the fold models stand in for a refit that there is no time for.
         keep = self.time_budget is not None
-        runs = [MemberRun(member, rows.data, rows.folds, keep) for member in members]
+        runs = [MemberRun(member, rows.data, rows.folds + rows.outer, keep) for member in members]
         candidates = {member.name for member in members} if self.meta_models is None else set()
         with Pool(self.n_jobs, self.verbose) as pool:
             selection = Search(
@@ -122,6 +123,8 @@ class _StackSearch(ChosenStack):
         if self.meta_models is None:
             metas = [replace(member, title="Meta model") for member in members]
         else:
+            if not isinstance(self.meta_models, list | tuple | dict) or not self.meta_models:
+                raise ValueError("meta_models must be None, or a list or dict of estimators.")
             metas = prepare_members(self.meta_models, data, seed, "Meta model")
         meta_input = MetaInput.of((member.name for member in members), data, self.passthrough)
         usable = []
@@ -142,18 +145,29 @@ class _StackSearch(ChosenStack):
         metas = given if self.meta_models is None else dict(active_models(self.meta_models))
         blender = fresh(metas[winner.trial.meta.name]) if winner.trial else None
         stacker = StackerRegressor if self._role == "regressor" else StackerClassifier
-        best = blender
+        best, scoring = blender, self.scoring
+        if getattr(task, "log_offset", None) is not None:  # The stacker will see logs.
+            absolute = selection.final.trials.metric.loss == "absolute"
+            scoring = "neg_mean_absolute_error" if absolute else None
         if winner.members:
-            # Index pairs would not fit next month's rows.
-            cv = self.cv if isinstance(self.cv, int) or hasattr(self.cv, "split") else DEFAULT_FOLDS
+            # Splits that name rows would not fit next month's.
+            reusable = hasattr(self.cv, "split") and not isinstance(self.cv, PredefinedSplit)
+            cv = self.cv if reusable or isinstance(self.cv, int) else DEFAULT_FOLDS
             best = stacker(
                 {name: fresh(given[name]) for name in winner.members},
                 cv if self.time_column is None else ForwardSplit(self.time_column, cv),
                 blender,
                 self.random_state,
                 passthrough=self.passthrough and blender is not None,
-                scoring=None if getattr(task, "log_offset", None) is not None else self.scoring,
+                scoring=scoring,
                 n_jobs=self.n_jobs,
+            )
+        if winner.threshold != 0.5 and hasattr(best, "predict_proba"):
+            return FixedThresholdClassifier(
+                best,
+                threshold=self.threshold_,
+                pos_label=np.asarray(self.pos_label_).item(),
+                response_method="predict_proba",
             )
         if not isinstance(task, Regression) or task.log_offset is None:
             return best

@@ -16,6 +16,8 @@ from outfold.tables.containers import Rows
 _META_FINALISTS = 2
 # A meta model must be ahead of the simpler stack by this many standard errors.
 _TIE = 1.0
+# So must a member that the folds did not favour, and there are many of those.
+_UPSET = 2.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,6 +59,10 @@ class Final:
         if not len(rows):
             return winner
         to_beat = self.trials.estimate(winner.predicted, rows)
+        # If the folds split rows that belong together, only these rows show it.
+        for member in self.members.values():
+            if (estimate := self.trials.estimate(member.predicted, rows)).beats(to_beat, _UPSET):
+                winner, to_beat = member, estimate
         finalists = self._meta_finalists(ranked(standings)[:_META_FINALISTS], rows)
         for finalist in sorted(finalists, key=lambda each: len(each.members)):
             if (estimate := self.trials.estimate(finalist.predicted, rows)).beats(to_beat, _TIE):
@@ -86,9 +92,9 @@ class Final:
         judge = self.judge
         calibrated = {name: each.predicted.block for name, each in self.members.items()}
         blocks = {name: block[judge.rows] for name, block in calibrated.items()}
-        blend = judge.fit_blend(blocks, (), lean=True)
+        blend = judge.fit_blend(blocks, (), style="lean")
         block = blend.apply(calibrated)
-        block[judge.rows] = judge.cross_fitted_blend(blocks, (), lean=True)
+        block[judge.rows] = judge.cross_fitted_blend(blocks, (), style="lean")
         return self.finalist(list(blend.weights), None, block, judge.rows)
 
     def _meta_finalists(self, best: list[Trial], rows: Rows) -> list[Finalist]:

@@ -1,7 +1,8 @@
 """Which rows do what in a search: train the members, select a stack, or judge it."""
 
+import re
 from dataclasses import dataclass, replace
-from numbers import Integral
+from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
@@ -12,19 +13,20 @@ from outfold.engine.folds import (
     Fold,
     covered_rows,
     draw_folds,
+    merged_folds,
     most_folds,
     set_aside,
     split,
     with_time_order,
 )
-from outfold.tables.containers import Rows, take_rows
+from outfold.tables.containers import Rows
 from outfold.tables.joining import one_above_another
 from outfold.tasks import Classification
 
 DEFAULT_FOLDS = 5
-# Fewer clean rows than this, or than this many of the second commonest class, tell too little.
+# Fewer clean rows than this, or fewer groups or rows of the second class, tell too little.
 _FEWEST_CLEAN_ROWS = 30
-_FEWEST_OF_A_CLASS = 5
+_FEWEST_OF_A_KIND = 5
 
 NO_ROWS: Rows = np.empty(0, dtype=np.intp)
 
@@ -34,12 +36,14 @@ class SearchRows:
     """Positions refer to `everything`: the training rows, then the user's validation rows.
 
     No member or meta model is trained on `clean` or `validation` rows while a stack is chosen.
-    `data` is the training rows, and its `X_test` holds those two sets, in that order.
+    `data` is the training rows, and its `X_test` is the validation rows. `outer` holds the split
+    that predicts the clean rows, if there are any: one model, as in the end, not an average.
     """
 
     data: Dataset
     everything: Dataset
     folds: list[Fold]
+    outer: list[Fold]
     selection: list[Fold]
     covered: Rows
     clean: Rows
@@ -49,29 +53,32 @@ class SearchRows:
 def divide_rows(
     data: Dataset, validation: Dataset | None, cv: Any, selection_cv: Any, holdout: float, seed: int
 ) -> SearchRows:
-    if not 0 <= holdout <= 0.5:
+    if not (isinstance(holdout, Real) and 0 <= float(holdout) <= 0.5):
         raise ValueError(f"holdout is the share of rows to set aside, 0 to 0.5, not {holdout!r}.")
     folds = draw_folds(_default_count(data) if cv is None else cv, data, seed)
-    clean = NO_ROWS
+    outer: list[Fold] = []
     if cv is None or isinstance(cv, Integral):
         if holdout:
-            clean, folds = _fresh_split(data, set_aside(data, holdout, seed), folds, seed)
+            outer, folds = _fresh_split(data, set_aside(data, holdout, seed), folds, seed)
     else:
         data = with_time_order(data, folds)
         if holdout:
-            clean, folds = _last_split(data, folds, seed)
+            outer, folds = _last_split(data, folds, seed)
 
+    clean = outer[0].test if outer else NO_ROWS
     covered = np.flatnonzero(covered_rows(folds, len(data)))
     everything, validation_rows = data, NO_ROWS
     if validation is None:
-        selection = _selection_folds(selection_cv, data, folds, covered, seed)
+        try:
+            selection = _selection_folds(selection_cv, data, folds, covered, seed)
+        except ValueError as error:
+            raise ValueError(re.sub(r"\bcv\b", "selection_cv", str(error))) from None
     else:
         everything = _joined(data, validation)
         validation_rows = np.arange(len(data), len(everything))
         selection = [Fold(covered, validation_rows)]
-    unseen = np.r_[clean, validation_rows]
-    data = replace(data, X_test=take_rows(everything.X, unseen) if len(unseen) else None)
-    return SearchRows(data, everything, folds, selection, covered, clean, validation_rows)
+        data = replace(data, X_test=validation.X)
+    return SearchRows(data, everything, folds, outer, selection, covered, clean, validation_rows)
 
 
 def _default_count(data: Dataset) -> int:
@@ -80,30 +87,34 @@ def _default_count(data: Dataset) -> int:
 
 def _fresh_split(
     data: Dataset, outer: Fold, folds: list[Fold], seed: int
-) -> tuple[Rows, list[Fold]]:
-    """The clean rows, and as many folds on the rest. With too few rows: none, and `folds`."""
+) -> tuple[list[Fold], list[Fold]]:
+    """The outer split, and as many folds on the rest. With too few rows: none, and `folds`."""
     inner = data.take(outer.train)
     n_folds = min(max(2, len(folds)), most_folds(inner))
     if not _enough(data, outer.test) or n_folds < 2:
-        return NO_ROWS, folds
-    return outer.test, _placed(split(inner, n_folds, seed), outer.train)
+        return [], folds
+    return [outer], _placed(split(inner, n_folds, seed), outer.train)
 
 
-def _last_split(data: Dataset, folds: list[Fold], seed: int) -> tuple[Rows, list[Fold]]:
+def _last_split(data: Dataset, folds: list[Fold], seed: int) -> tuple[list[Fold], list[Fold]]:
     last = folds[-1]
     if not _enough(data, last.test):
-        return NO_ROWS, folds
+        return [], folds
     others = [Fold(*(rows[~np.isin(rows, last.test)] for rows in fold)) for fold in folds[:-1]]
     if others := [fold for fold in others if len(fold.train) and len(fold.test)]:
-        return last.test, others
+        return [last], others
     inner = data.take(last.train)
-    return last.test, _placed(split(inner, _default_count(inner), seed), last.train)
+    return [last], _placed(split(inner, _default_count(inner), seed), last.train)
 
 
 def _enough(data: Dataset, clean: Rows) -> bool:
+    if data.weights is not None:
+        clean = clean[data.weights[clean] > 0]
+    if data.groups is not None and len(pd.unique(data.groups[clean])) < _FEWEST_OF_A_KIND:
+        return False
     if isinstance(data.task, Classification):
         counts = np.bincount(data.task.codes(data.target[clean]), minlength=2)
-        if np.sort(counts)[-2] < _FEWEST_OF_A_CLASS:
+        if np.sort(counts)[-2] < _FEWEST_OF_A_KIND:
             return False
     return len(clean) >= _FEWEST_CLEAN_ROWS
 
@@ -113,11 +124,8 @@ def _selection_folds(
 ) -> list[Fold]:
     inner = data.take(covered)
     if isinstance(cv, Integral):
-        if data.times is None and sum(len(fold.test) for fold in folds) == len(covered):
-            # A user's own folds may keep rows together for reasons that we cannot see.
-            shared = [Fold(np.setdiff1d(covered, fold.test), fold.test) for fold in folds]
-            if len(shared) == cv:
-                return shared
+        if data.times is None and (merged := merged_folds(folds, max(int(cv), 1))):
+            return _placed(merged, covered)
         return _placed(draw_folds(min(int(cv), max(2, most_folds(inner))), inner, seed), covered)
     if hasattr(cv, "split"):
         return _placed(draw_folds(cv, inner, seed), covered)

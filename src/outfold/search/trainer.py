@@ -8,7 +8,7 @@ import numpy as np
 
 from outfold.engine.pacing import Order, Paced
 from outfold.engine.pool import Pool
-from outfold.engine.runs import Batch, MemberRun
+from outfold.engine.runs import Batch, MemberRun, run_jobs
 
 # Of the time that is left: the most for a fit of unknown cost, and for all the members' folds.
 _UNKNOWN_FIT = 0.3
@@ -56,8 +56,16 @@ class Trainer:
             costs = np.cumsum([run.seconds * (len(run.folds) - 1) for run in tried])
             runs = tried[: max(1, int((costs <= available).sum()))]
         self.fit((run, fold) for run in runs for fold in range(len(run.folds)))
+        if runs and not any(run.complete for run in runs) and self.deadline < np.inf:
+            self._finish_late(runs[0])
         complete = [run for run in runs if run.complete]
         if self.deadline < np.inf and complete:
             costs = _REFIT_COST * np.array([run.seconds_per_fit for run in complete])
             self.reserve = min(0.2 + costs.max() + costs.sum() / self.pool.cores, self.left())
         return complete
+
+    def _finish_late(self, run: MemberRun) -> None:
+        """A late model is better than none, and this member is known to finish its fits."""
+        if run.failure and run.failure.kind is TimeoutError:
+            run.failure = None
+        run_jobs(self.pool, self.on_error, folds=[run])

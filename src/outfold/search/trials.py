@@ -145,5 +145,5 @@ def _out_of_sample(run: MemberRun, rows: SearchRows) -> np.ndarray:
     block = np.full((len(rows.everything), run.data.task.width), np.nan)
     block[: len(run.data)] = run.oof()
     if run.data.X_test is not None:
-        block[np.r_[rows.clean, rows.validation]] = run.test_predictions()
+        block[rows.validation] = run.outcomes[len(run.folds) - 1].test_predictions
     return block

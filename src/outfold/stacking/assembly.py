@@ -58,10 +58,7 @@ class Assembly:
         if not blender.folds:
             return np.nan
         inner = Judge(blender.data, blender.folds, self.judge.metric, self.judge.seed)
-        predicted = inner.predictions(blender)
-        if len(inner.rows) < len(blender.data):
-            # The earliest rows have no past to learn from. Keep them, to compare like with like.
-            block = plain_average(member_predictions(self.judge, members)).block
-            block[inner.rows] = predicted.block
-            predicted = Predictions(block)
-        return self.judge.score(predicted)
+        # In time order it skips the earliest rows, so place it by its distance from the average.
+        average = plain_average(member_predictions(self.judge, members))
+        lead = inner.score(inner.predictions(blender)) - inner.score(average.take(inner.rows))
+        return self.judge.score(average) + lead

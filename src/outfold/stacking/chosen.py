@@ -32,7 +32,7 @@ class ChosenStack(StackModel):
                 "Fit one model for each, or use a Stacker."
             )
         metric = Metric.of(self.scoring, data.task)
-        metric.check(data.target)
+        metric.check(data.target, data.weights, data.X)
         return data, metric.about(getattr(self, "pos_label", None), data.target)
 
     def _adopt_chosen(self, stack: Stack, metric: Metric, score: Estimate | None) -> None:

@@ -42,6 +42,8 @@ class Stack:
     def member_blocks(self, X: Any) -> Blocks:
         """The members' output for a table that already conforms to the schema."""
         table = self.encoder.transform(to_pandas(X)) if self.encoded else None
+        if self.encoder and len(self.encoded) < len(self.members):
+            X = self.schema.conform(X)  # The encoder took the levels as they came.
         calls = [
             (name, model, table if name in self.encoded else copy_rows(X))
             for name, models in self.members.items()

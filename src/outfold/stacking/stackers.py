@@ -72,7 +72,7 @@ class _Stacker(TransformerMixin, StackModel):
         data = Dataset.checked(X, y, self._role, sample_weight, groups)
         schema, seed = Schema.of(data.X), as_seed(self.random_state)
         metric = Metric.of(self.scoring, data.task)
-        metric.check(data.target)
+        metric.check(data.target, data.weights, data.X)
         members = prepare_members(self.models, data, seed)
         blender = self._checked_blender(members, data, seed)
         folds = draw_folds(self.cv, data, seed)

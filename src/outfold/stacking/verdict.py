@@ -11,9 +11,10 @@ def verdict(
     metric: Metric, stack: Estimate, best_name: str, best: Estimate, alone: str | None
 ) -> str:
     """`alone` names the member, if the stack is just one."""
-    ours = f"{metric.label} {figure(metric.shown(stack.score))} ± {figure(stack.se, 2)}"
+    ours = f"{metric.label} {figure(metric.shown(stack.score))}"
+    ours += f" ± {figure(stack.se, 2)}" if stack.se > 0 else ""
     if alone:
-        return f"No stack beat the best member, {alone}, so the model is that member: {ours}."
+        return f"No stack clearly beat the best member, so the model is {alone} alone: {ours}."
     theirs = f"its best member, {best_name} ({figure(metric.shown(best.score))})"
     margin = f"{abs(stack.score - best.score) / (abs(best.score) or 1):.1%}"
     if stack.beats(best, _CLEAR):

@@ -9,6 +9,7 @@ from outfold.learners.encoding.columns import ColumnCode
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.learners.encoding.words import Vocabulary
 from outfold.learners.features.dense import DenseFeatures, Ramps, Scaling
+from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 from outfold.learners.kernel_ridge import Region
@@ -31,6 +32,7 @@ CLASSES: dict[str, type] = {
         ColumnFormat,
         DenseFeatures,
         FittedMember,
+        Neighbours,
         Network,
         Ramps,
         Region,

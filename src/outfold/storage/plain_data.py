@@ -47,9 +47,10 @@ class Flattener:
         if kind is pd.DataFrame:
             return "frame", self._part(_as_parquet(value))
         if kind is pd.CategoricalDtype:
-            return "levels", self.flatten(
-                [value.categories.to_frame(False, "level"), value.ordered]
-            )
+            levels = value.categories.to_frame(False, "level")
+            mixed = value.categories.dtype == object
+            stored = {"level": value.categories.to_numpy()} if mixed else levels
+            return "levels", self.flatten([stored, value.ordered])
         if kind is lightgbm.Booster:
             return "trees", self._part(value.model_to_string().encode())
         if kind in _NAMES:
@@ -106,7 +107,9 @@ _BUILDERS: dict[str, Callable[[Any, Callable[[int], bytes], list[Any]], Any]] = 
     "array": lambda number, part, _: _array(part(number)),
     "scalar": lambda number, part, _: _array(part(number))[()],
     "frame": lambda number, part, _: pd.read_parquet(io.BytesIO(part(number))),
-    "levels": lambda pair, *_: pd.CategoricalDtype(pair[0]["level"].rename(None), pair[1]),
+    "levels": lambda pair, *_: pd.CategoricalDtype(
+        pd.Index(pair[0]["level"]).rename(None), pair[1]
+    ),
     "trees": lambda number, part, _: lightgbm.Booster(model_str=part(number).decode()),
     "instance": lambda pair, *_: _instance(*pair),
     "foreign": lambda number, _, foreign: foreign[number],

@@ -80,7 +80,8 @@ def _column_as_floats(column: pd.Series) -> np.ndarray:
     except (TypeError, ValueError) as error:
         raise type(error)(
             f"Column {column.name!r} does not hold numbers ({error}). Encode it first, with "
-            "NumericalEncoder or CountVectorizerWrapper, or leave it out of `columns_to_use`."
+            "NumericalEncoder or CountVectorizerWrapper (turn dates into numbers yourself), "
+            "or leave it out of `columns_to_use`."
         ) from None
 
 

@@ -35,8 +35,8 @@ class Schema:
         categories = {name: kind for name, kind in dtypes if isinstance(kind, pd.CategoricalDtype)}
         return cls(len(names), names, "pandas", categories)
 
-    def conform(self, X: Any, owner: str = "the model") -> Any:
-        """Give `X` the container, column order and category levels of the training table."""
+    def conform(self, X: Any, owner: str = "the model", levels: bool = True) -> Any:
+        """Give `X` the container, column order and category `levels` of the training table."""
         X = sliceable(X)
         if self.names is None or not is_frame(X):
             self._check_width(X, owner)
@@ -50,7 +50,7 @@ class Schema:
         X = to_pandas(X)
         if X.columns.tolist() != self.names:
             X = X[self.names]
-        return self._with_fitted_levels(X) if self.categories else X
+        return self._with_fitted_levels(X) if self.categories and levels else X
 
     def feature_names(self, given: Any = None) -> list[str]:
         """The columns' names as text, for `get_feature_names_out`."""
@@ -74,8 +74,18 @@ class Schema:
         X = X.copy(deep=False)
         for name, dtype in self.categories.items():
             codes = dtype.categories.get_indexer(X[name].astype(object))
+            if (codes < 0).any():  # A file may give "7" where the training table had 7.
+                known = {level_key(level): code for code, level in enumerate(dtype.categories)}
+                positions, values = pd.factorize(X[name])
+                codes = np.array([*(known.get(level_key(value), -1) for value in values), -1])
+                codes = codes[positions]
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
         return X
+
+
+def level_key(value: Any) -> str:
+    """7, 7.0 and "7" are one level."""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def require_columns(wanted: Iterable[Any], present: Iterable[Any]) -> None:

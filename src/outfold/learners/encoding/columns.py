@@ -1,5 +1,6 @@
 """One raw column as numbers, level codes or words."""
 
+import warnings
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -12,9 +13,11 @@ from pandas.api import types
 from outfold.learners.encoding.kinds import has_phrases
 from outfold.learners.encoding.words import Vocabulary
 from outfold.tables.reading import ColumnFormat
+from outfold.tables.reading.cells import GAPS_AMONG_VALUES
+from outfold.tables.schema import level_key
 
 _GAP = "\x00"
-_FLOAT32_LIMIT = 1e18  # Products of two such values still fit.
+_FLOAT32_LIMIT = 1e30
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,29 +83,40 @@ class ColumnCode:
         if types.is_timedelta64_dtype(values):
             values = values.dt.total_seconds()
         if not types.is_numeric_dtype(values):
-            values = self.format.parse(values)
+            values = self._parsed(values)
         return values.to_numpy(dtype=float, na_value=np.nan)
 
     def _moments(self, values: Any) -> np.ndarray:
         if not isinstance(values, pd.Series):
             if all(isinstance(value, pd.Timestamp) for value in values):
-                return np.array([value.tz_localize(None).asm8 for value in values], "M8[s]")
+                return np.array([value.asm8 for value in values], "M8[s]")
             values = pd.Series(values).infer_objects()
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.to_timestamp()
         if not types.is_datetime64_any_dtype(values):
-            values = self.format.parse(values.rename(self.name))
-        return values.dt.tz_localize(None).to_numpy().astype("M8[s]")
+            values = self._parsed(values)
+        # In UTC, as the file reader gives them, so that an instant means the same in any zone.
+        return (
+            pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None).to_numpy("M8[s]")
+        )
+
+    def _parsed(self, values: pd.Series) -> pd.Series:
+        parsed = self.format.parse(values.rename(self.name))
+        lost = values[values.notna() & parsed.isna()].astype("str")
+        if len(lost := lost[~lost.str.strip().isin(GAPS_AMONG_VALUES)]):
+            warnings.warn(
+                f"Column {self.name!r}: {len(lost):,} values, such as {lost.iloc[0]!r}, cannot be "
+                f"read as a {self.format.kind}, and count as gaps.",
+                stacklevel=2,
+            )
+        return parsed
 
 
 def _level_keys(values: Any) -> tuple[np.ndarray, list[str]]:
-    """Each row's position among the distinct values. 7, 7.0 and "7" are one level."""
+    """Each row's position among the distinct values. A gap is the last."""
     positions, distinct = pd.factorize(values)
-    keys = [
-        str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-        for value in distinct.tolist()
-    ]
-    return np.where(positions < 0, len(keys), positions), [*keys, _GAP]
+    keys = map(level_key, distinct.tolist())
+    return np.where(positions < 0, len(distinct), positions), [*keys, _GAP]
 
 
 def _calendar(moments: np.ndarray) -> list[np.ndarray]:

@@ -33,12 +33,15 @@ class Reading:
     unreadable
         How many cells did not fit a remembered or declared kind and became gaps, for each
         column that had any.
+    empty_rows
+        How many empty rows between the others were dropped.
     """
 
     frame: pd.DataFrame
     cells: pd.DataFrame
     formats: dict[str, ColumnFormat]
     unreadable: dict[str, int]
+    empty_rows: int
 
 
 def read_table(
@@ -125,6 +128,7 @@ def read_file(
         frame=frame.reset_index(drop=True),
         cells=cells.reset_index(drop=True),
         formats={name: column.format for name, column in columns.items()},
+        empty_rows=int(cells.index[-1] - cells.index[0]) + 1 - len(cells),
         unreadable={
             name: len(column.misfits)
             for name, column in columns.items()

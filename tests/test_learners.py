@@ -1,0 +1,125 @@
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import sparse
+from scipy.spatial.distance import cdist
+from sklearn.base import clone
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.linear_model import Ridge
+from sklearn.metrics import r2_score, roc_auc_score
+
+from outfold.auto.portfolio import PORTFOLIO
+from outfold.engine.dataset import Dataset
+from outfold.engine.estimates import estimate
+from outfold.learners import kernel_ridge
+from outfold.learners.base import Sample
+from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.encoding.words import Vocabulary
+from outfold.learners.features.target_means import TargetMeans
+from outfold.learners.features.text_score import TextScore, ridge
+from outfold.learners.network import Network
+from outfold.learners.objectives import mean_loss, slopes
+from outfold.metrics import Metric, Predictions
+
+OPENERS = [recipe.learner for recipe in PORTFOLIO[:7]]
+
+
+def sample_of(table, y, groups=None):
+    data = Dataset.checked(table, y, "regressor", groups=groups)
+    return Sample(data, y[:, None].astype(np.float32), np.ones(len(y), np.float32), 0)
+
+
+@pytest.mark.parametrize(
+    ("objective", "width"), [("squared", 1), ("absolute", 1), ("binary", 1), ("multiclass", 3)]
+)
+def test_the_nets_gradients_match_finite_differences(objective, width):
+    rng = np.random.default_rng(0)
+    sizes = [4, 5, 5, width]
+    network = Network(sizes, rng.normal(size=Network(sizes).flat.size))
+    inputs, weights = rng.normal(size=(7, 4)), rng.random(7)
+    truth = np.eye(3)[rng.integers(0, 3, 7)][:, :width]
+    masks = [2.0 * (rng.random((7, 5)) < 0.7) for _ in range(2)]
+
+    def loss(flat):
+        return mean_loss(objective, Network(sizes, flat).forward(inputs, masks), truth, weights)
+
+    gradient = network.like()
+    network.backward(slopes(objective, network.forward(inputs, masks), truth, weights), gradient)
+    steps = 1e-6 * np.eye(network.flat.size)
+    numeric = [(loss(network.flat + step) - loss(network.flat - step)) / 2e-6 for step in steps]
+    assert_allclose(gradient.flat, numeric, atol=1e-6)
+    assert_allclose(network.predict(inputs), network.forward(inputs, []))
+
+
+@pytest.mark.parametrize("learner", OPENERS, ids=lambda learner: type(learner).__name__)
+def test_each_learner_recovers_a_known_function_and_heeds_weights(learner):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(-2, 2, size=(900, 3))
+    y = np.abs(X[:, 0]) + X[:, 1]
+    spoilt = np.arange(600) % 3 == 0
+    learner = clone(learner).set_params(random_state=0)
+    learner.set_params(**{"epochs": 30} if "epochs" in learner.get_params() else {})
+    learner.fit(X[:600], y[:600] + 3 * spoilt, sample_weight=np.where(spoilt, 1e-4, 1))
+    assert r2_score(y[600:], learner.predict(X[600:])) > 0.9
+
+
+def test_the_kernel_solver_equals_sklearns():
+    rng = np.random.default_rng(0)
+    X, y, weights = rng.normal(size=(60, 3)), rng.normal(size=(60, 1)), rng.random(60) + 0.1
+    theirs = KernelRidge(0.3, kernel="precomputed").fit(np.exp(-cdist(X, X)), y, weights)
+    ours = kernel_ridge.solve(kernel_ridge.laplace(X, X), y, 0.3, weights)
+    assert_allclose(ours, theirs.dual_coef_, rtol=0.02, atol=0.01)
+
+
+def test_the_text_ridge_equals_sklearns():
+    rng = np.random.default_rng(0)
+    words = sparse.random_array((80, 10), density=0.3, rng=rng, format="csr")
+    y, weights = rng.normal(size=(80, 1)), rng.random((80, 1))
+    coefficients, intercept = ridge(words, y, weights)
+    theirs = Ridge(2.0).fit(words.toarray(), y[:, 0], weights[:, 0])
+    assert_allclose(
+        [*coefficients[:, 0], *intercept], [*theirs.coef_, theirs.intercept_], atol=1e-6
+    )
+
+
+def test_tfidf_equals_sklearns():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(["Red", "old,", "van", "café", "no"], 6)) for _ in range(40)]
+    ours, lengths = Vocabulary.fit(texts).transform(texts)
+    theirs = TfidfVectorizer(ngram_range=(1, 2), min_df=2, sublinear_tf=True).fit_transform(texts)
+    assert_allclose((ours @ ours.T).toarray(), (theirs @ theirs.T).toarray(), atol=1e-5)
+    assert set(lengths) == {6}
+
+
+def test_target_means_equal_a_smoothed_groupby():
+    rng = np.random.default_rng(0)
+    levels, y = rng.integers(1, 5, (200, 2), dtype=np.int32), rng.normal(size=200)
+    table = EncodedTable(np.empty((200, 0), np.float32), levels)
+    means, _ = TargetMeans.fit(sample_of(table, y), [[0, 1]])
+    by_pair = pd.Series(y - y.mean()).groupby([levels[:, 0], levels[:, 1]])
+    expected = by_pair.transform("sum") / (by_pair.transform("size") + 5)
+    assert_allclose(means.transform(table)[:, 0], expected, atol=1e-6)
+
+
+def test_label_features_of_training_rows_never_saw_their_groups_labels():
+    groups = np.arange(600) // 3
+    y = np.random.default_rng(0).normal(size=200)[groups]
+    words = sparse.csr_array(np.eye(200, dtype=np.float32)[groups])
+    table = EncodedTable(np.empty((600, 0), np.float32), groups[:, None].astype(np.int32), words)
+    train = sample_of(table, y, groups)
+    assert not TargetMeans.fit(train, [[0]])[1][:, 0].any()
+    assert np.corrcoef(TextScore.fit(train)[1][:, 0], y)[0, 1] < 0.05
+
+
+def test_the_auc_and_its_error_match_sklearn_and_a_bootstrap():
+    rng = np.random.default_rng(0)
+    y = rng.integers(0, 2, 400)
+    scores, weights = (y + rng.normal(size=400)).round(1), rng.random(400)
+    data = Dataset.checked(scores[:, None], y, "classifier", weights)
+    ours = estimate(Metric.of("roc_auc", data.task), data, Predictions(scores[:, None]))
+    draws = rng.integers(0, 400, (200, 400))
+    spread = np.std([roc_auc_score(y[r], scores[r], sample_weight=weights[r]) for r in draws])
+    assert ours.score == pytest.approx(roc_auc_score(y, scores, sample_weight=weights))
+    assert ours.se == pytest.approx(spread, rel=0.15)

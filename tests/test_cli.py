@@ -1,4 +1,5 @@
 import io
+import os
 import subprocess
 import sys
 
@@ -77,7 +78,9 @@ def test_bad_input_gets_one_message(flats, command, message, capsys):
 
 def test_the_demo_runs_as_a_program(tmp_path):
     command = [sys.executable, "-m", "outfold", "demo"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, check=True)
+    plain = os.environ | {"PYTHONIOENCODING": "ascii"}
+    done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=tmp_path, env=plain)
+    assert "±" in done.stdout
     assert "generated" in done.stdout.splitlines()[0]
     assert done.stdout.splitlines()[-6].endswith(",rent,prediction")
     assert not list(tmp_path.iterdir())

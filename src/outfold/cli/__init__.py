@@ -1,5 +1,6 @@
 """The `outfold` command. Its work is imported only once the arguments have been read."""
 
+import io
 import os
 import sys
 import warnings
@@ -63,6 +64,8 @@ def demo() -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # The locale's may lack the user's characters.
     with warnings.catch_warnings():
         warnings.showwarning = lambda message, *_: print(f"Warning: {message}", file=sys.stderr)
         try:

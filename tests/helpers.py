@@ -1,9 +1,14 @@
 """Tables and spy estimators that several test files share."""
 
+import os
+import time
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import make_classification
+from sklearn.linear_model import Ridge
 
 
 def regression_table(n_rows=200, seed=0):
@@ -85,3 +90,45 @@ class LabelsOnly(ClassifierMixin, BaseEstimator):
 
     def predict(self, X):
         return self.classes_[((X[:, None] - self.centres_) ** 2).sum(axis=2).argmin(axis=1)]
+
+
+class Tallied(RegressorMixin, BaseEstimator):
+    """Ridge regression that adds a line to the file `tally` for each fit, in any process."""
+
+    def __init__(self, tally, alpha=1.0, seconds=0.0):
+        self.tally = tally
+        self.alpha = alpha
+        self.seconds = seconds
+
+    def fit(self, X, y, sample_weight=None):
+        with Path(self.tally).open("a") as file:
+            print(os.getpid(), file=file)
+        time.sleep(self.seconds)
+        self.ridge_ = Ridge(self.alpha).fit(X, y, sample_weight)
+        return self
+
+    def predict(self, X):
+        return self.ridge_.predict(X)
+
+
+def fits_in(tally):
+    """The process of each fit that a `Tallied` has begun."""
+    return [int(line) for line in tally.read_text().split()] if tally.exists() else []
+
+
+class KillsItsProcess(Ridge):
+    def fit(self, X, y):
+        os._exit(1)
+
+
+class Sleeps(Ridge):
+    def fit(self, X, y):
+        time.sleep(20)
+
+
+class Announced(list):
+    """A table that adds a line to `tally` whenever a process receives it."""
+
+    def __setstate__(self, state):
+        with Path(state["tally"]).open("a") as file:
+            print(os.getpid(), file=file)

@@ -1,13 +1,11 @@
 import pickle
-import time
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import Fails, Spy, class_table, mixed_frame, regression_table
+from helpers import Fails, Sleeps, Spy, class_table, mixed_frame, regression_table
 from numpy.testing import assert_allclose
-from sklearn.linear_model import Ridge
 from sklearn.metrics import f1_score, root_mean_squared_error
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
@@ -136,11 +134,6 @@ def test_the_threshold_is_tuned_for_the_rarer_class():
     assert model.pos_label_ == "fraud"
     assert ((model.predict(X) == "fraud") == (fraud >= model.threshold_)).all()
     assert f1_score(y == 0, fraud > model.threshold_) > f1_score(y == 0, fraud > 0.5) + 0.05
-
-
-class Sleeps(Ridge):
-    def fit(self, X, y):
-        time.sleep(20)
 
 
 def test_extra_models_that_hang_or_fail_cost_only_themselves(eager_workers):

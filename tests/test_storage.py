@@ -18,7 +18,7 @@ def test_every_learner_is_stored_as_plain_data(learner, tmp_path, monkeypatch):
     labels = np.where(y > 1, "dear", "cheap")
     model = AutoStackClassifier(0.3, cv=2, learners=[learner], column_kinds={"note": "text"})
     save(model.fit(X, labels), tmp_path / "model")
-    monkeypatch.setattr("cloudpickle.loads", None)
+    monkeypatch.setattr("outfold.storage.model_file.unpickled", None)
     monkeypatch.setattr(pickle, "loads", None)
     loaded = load(tmp_path / "model")
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from outfold.auto.estimators import AutoStackClassifier, AutoStackRegressor
+    from outfold.engine.cache import cache_size, clear_cache
     from outfold.engine.oof import OutOfFold, out_of_fold
     from outfold.search.estimators import StackSearchClassifier, StackSearchRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
@@ -32,6 +33,8 @@ __all__ = [
     "StackSearchRegressor",
     "StackerClassifier",
     "StackerRegressor",
+    "cache_size",
+    "clear_cache",
     "load",
     "out_of_fold",
     "read_table",
@@ -53,6 +56,8 @@ _MODULES = {
     "StackSearchRegressor": "search.estimators",
     "StackerClassifier": "stacking.stackers",
     "StackerRegressor": "stacking.stackers",
+    "cache_size": "engine.cache",
+    "clear_cache": "engine.cache",
     "load": "storage.model_file",
     "out_of_fold": "engine.oof",
     "read_table": "tables.reading",

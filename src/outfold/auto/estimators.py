@@ -22,8 +22,9 @@ from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun, check_on_error, survivors
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.metrics import Metric
-from outfold.stacking.base import StackClassifier, StackRegressor
-from outfold.stacking.chosen import ChosenStack
+from outfold.stacking.base import StackClassifier
+from outfold.stacking.chosen import ChosenRegressor, ChosenStack
+from outfold.stacking.held_out import HeldOut
 from outfold.stacking.leaderboard import Entry, make_leaderboard, member_entries
 from outfold.stacking.stack import Stack
 from outfold.stacking.verdict import verdict
@@ -51,11 +52,11 @@ class _AutoStack(ChosenStack):
         raw, metric = self._checked_data(_as_table(X), y, sample_weight, groups)
         seed, schema = as_seed(self.random_state), Schema.of(raw.X)
         check_on_error(self.on_error)
-        pool = Pool(self.n_jobs, self.verbose)
+        pool = Pool.of(self)
         encoder, table = TableEncoder.fit(to_pandas(raw.X), self.column_kinds or {})
         deadline = started + (self.time_budget or np.inf)
         if self.cv is None:
-            cpu_seconds = (deadline - time.perf_counter()) * pool.cores
+            cpu_seconds = (self.time_budget or np.inf) * pool.cores
             folds, self.notes_ = affordable_folds(replace(raw, X=table), cpu_seconds, seed)
         else:
             folds, self.notes_ = draw_folds(self.cv, raw, seed), []
@@ -83,7 +84,7 @@ class _AutoStack(ChosenStack):
         stack = Stack(
             raw.task, schema, members, top.blend, top.threshold, encoder, encoded, self.n_jobs
         )
-        self._adopt_chosen(stack, metric, top.estimate)
+        self._adopt_chosen(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
         self.oof_ = prediction_frame(raw.task, {r.member.name: r.oof() for r in complete}, X)
         self._account(top, runs, training, time.perf_counter() - started)
@@ -148,7 +149,7 @@ class _AutoStack(ChosenStack):
         self.verdict_ = verdict(metric, top.estimate, best, top.members[best], alone)
 
 
-class AutoStackRegressor(StackRegressor, _AutoStack):
+class AutoStackRegressor(ChosenRegressor, _AutoStack):
     """The most accurate regressor that `time_budget` seconds can buy, from a raw table.
 
     Args:
@@ -164,6 +165,7 @@ class AutoStackRegressor(StackRegressor, _AutoStack):
         on_error: "skip" a member that fails, or "raise".
         n_jobs: The cores to use. -1 means all.
         random_state: Seeds the folds and the members.
+        cache, client: As for `StackerRegressor`.
         verbose: Show progress.
 
     Attributes:
@@ -189,6 +191,8 @@ class AutoStackRegressor(StackRegressor, _AutoStack):
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self._store(locals())
@@ -221,6 +225,8 @@ class AutoStackClassifier(StackClassifier, _AutoStack):
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self._store(locals())

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from outfold.blending.blend import Blend, Style
 from outfold.engine.estimates import Estimate
 from outfold.engine.judging import Judge, margin_members
@@ -21,6 +23,7 @@ class Top:
     estimate: Estimate
     members: dict[str, Estimate]
     average: float
+    block: np.ndarray
 
 
 def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
@@ -43,7 +46,7 @@ def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
     used = [run for run in runs if run.member.name in kept]
     blend = judge.fit_blend(judge.blocks(used), margin_members(used), style=style)
     average = judge.score(plain_average(alone))
-    return Top(blend, judge.threshold(predicted), estimate, members, average)
+    return Top(blend, judge.threshold(predicted), estimate, members, average, predicted.block)
 
 
 def seconds_to_choose(judge: Judge) -> float:

@@ -6,12 +6,12 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn import config_context, get_config
+from sklearn import clone, config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 from outfold.engine.dataset import Dataset
@@ -34,6 +34,7 @@ class Job:
     keep_model: bool = True
     view: View | None = None
     time_limit: float | None = None  # In a worker, the job is stopped after so many seconds.
+    allowance: float | None = None  # The seconds that a built-in learner is told to take.
     config: dict[str, Any] = field(default_factory=get_config)
 
     @property
@@ -50,7 +51,7 @@ class Failure:
     trace: str = ""
 
     @classmethod
-    def of(cls, error: Exception) -> Self:
+    def of(cls, error: BaseException) -> Self:
         kinds = (ValueError, TypeError, MemoryError, ImportError)
         kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
         trace = "".join(traceback.format_exception(error))
@@ -74,6 +75,15 @@ class Outcome:
     warnings: list[tuple[type[Warning], str]] = field(default_factory=list)
 
 
+def died() -> Outcome:
+    return Outcome(failure=Failure(RuntimeError, "its worker process died."))
+
+
+def timed_out(job: Job) -> Outcome:
+    reason = f"it was stopped after {job.time_limit:.1f} s, to keep the time budget."
+    return Outcome(job.time_limit or 0.0, failure=Failure(TimeoutError, reason))
+
+
 def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
     if hasattr(job.member.estimator, "fit_fold"):
@@ -82,7 +92,7 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
         warnings.simplefilter("always")
         try:
             outcome = _fit_and_predict(job, data, threads)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             outcome = Outcome(failure=Failure.of(error))
     outcome.warnings = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
     outcome.seconds = time.perf_counter() - started
@@ -91,7 +101,11 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
 
 def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
     data = job.view(data) if job.view else data
-    model = fit_member(job.member, data, job.train, threads, job.test)
+    member = job.member
+    if job.allowance is not None:
+        learner = clone(member.estimator).set_params(max_seconds=job.allowance)
+        member = replace(member, estimator=learner)
+    model = fit_member(member, data, job.train, threads, job.test)
     outcome = Outcome(model=model if job.keep_model else None, stop=stop_of(model.estimator))
     if job.test is not None:
         outcome.predictions = model.predict(take_rows(data.X, job.test))

@@ -54,6 +54,8 @@ def out_of_fold(
     on_error: str = "raise",
     n_jobs: int | None = -1,
     random_state: Any = 0,
+    cache: Any = None,
+    client: Any = None,
     verbose: int = 0,
 ) -> OutOfFold:
     """Predict each row with copies of `models` that were trained without it.
@@ -74,7 +76,7 @@ def out_of_fold(
     data = with_time_order(data, folds)
 
     runs = [MemberRun(member, data, folds) for member in members]
-    with Pool(n_jobs, verbose) as pool:
+    with Pool(n_jobs, verbose, cache, client) as pool:
         run_jobs(pool, on_error, folds=runs)
         fitted = {run.member.name: run for run in survivors(runs, pool)}
 

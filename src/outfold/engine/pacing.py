@@ -58,10 +58,9 @@ class Paced:
         run = order.run
         job = run.job(order.fold)
         if hasattr(job.member.estimator, "fit_fold"):
-            learner = clone(job.member.estimator).set_params(
-                max_seconds=seconds, random_state=job.member.seed + (order.fold or 0)
-            )
-            job = replace(job, member=replace(job.member, estimator=learner))
+            seed = job.member.seed + (order.fold or 0)
+            learner = clone(job.member.estimator).set_params(random_state=seed)
+            job = replace(job, member=replace(job.member, estimator=learner), allowance=seconds)
         elif seconds is not None:
             job = replace(job, time_limit=max(self.patience * (self.limit - now), _SHORTEST_FIT))
         self._running[job] = order, now + (seconds or 0.0)
@@ -70,8 +69,7 @@ class Paced:
     def finish(self, job: Job, outcome: Outcome) -> None:
         order, _ = self._running.pop(job)
         order.run.record(job, outcome)
-        allowed = getattr(job.member.estimator, "max_seconds", None)
-        if allowed is not None and outcome.seconds > 1.5 * allowed:
+        if job.allowance is not None and outcome.seconds > 1.5 * job.allowance:
             self._shortest[order.run] = outcome.seconds  # It can go no faster than this.
 
     def _can_start(self, order: Order) -> bool:

@@ -4,18 +4,24 @@ import threading
 import time
 import warnings
 from collections import deque
-from typing import Protocol, Self
+from functools import partial
+from typing import Any, Protocol, Self
 
+from outfold.engine.cache import Cache
+from outfold.engine.cluster import Cluster
+from outfold.engine.cores import usable_cores
 from outfold.engine.dataset import Dataset
 from outfold.engine.jobs import Job, Outcome, run_job
 from outfold.engine.progress import make_progress
-from outfold.engine.workers import CannotTravel, Worker, any_worker_is_warm, usable_cores
+from outfold.engine.transport import CannotTravel
+from outfold.engine.workers import Worker, any_worker_is_warm, stop_idle_workers
 
 # The seconds of work that repay starting a worker, and handing the table to a warm one.
 COLD_START = 2.0
 WARM_START = 0.1
 
 Work = tuple[Job, Dataset]
+Helper = Worker | Cluster
 
 
 class Schedule(Protocol):
@@ -36,11 +42,28 @@ class Pool:
     # Work done without a worker, over all fits: many small ones repay a start too.
     seconds_alone = 0.0
 
-    def __init__(self, n_jobs: int | None = -1, verbose: int = 0) -> None:
-        self.cores = usable_cores(n_jobs)
+    def __init__(
+        self,
+        n_jobs: int | None = -1,
+        verbose: int = 0,
+        cache: Any = None,
+        client: Any = None,
+        time_budget: float | None = None,
+    ) -> None:
+        self.local_cores = usable_cores(n_jobs)
         self.progress = make_progress(verbose)
         self.workers: list[Worker] = []
         self._warnings: dict[tuple[str, type[Warning], str], None] = {}
+        warn = partial(self.warn_later, "outfold", UserWarning)
+        self.cache = None if cache is None else Cache(cache, time_budget, warn)
+        self.cluster = None if client is None else Cluster(client)
+        self.cores = self.cluster.size if self.cluster else self.local_cores
+
+    @classmethod
+    def of(cls, estimator: Any) -> Self:
+        """The pool that an estimator's parameters ask for."""
+        budget = getattr(estimator, "time_budget", None)
+        return cls(estimator.n_jobs, estimator.verbose, estimator.cache, estimator.client, budget)
 
     def __enter__(self) -> Self:
         self.progress.open()
@@ -50,6 +73,10 @@ class Pool:
         self.progress.close()
         for worker in self.workers:
             worker.release()
+        if self.cluster:
+            self.cluster.release()
+        if error_type is KeyboardInterrupt:
+            stop_idle_workers()
         if error_type is None:
             for name, category, message in self._warnings:
                 warnings.warn_explicit(message, category, f"<{name}>", 0, module=name)
@@ -61,13 +88,19 @@ class Pool:
         """
         if not (lanes := min(self.cores, int(schedule.waiting()))):
             return
-        run = _Run(self, schedule, self.cores // lanes, isolated, helpers=lanes - 1 + isolated)
+        isolated = isolated or self.cluster is not None
+        threads = max(1, self.local_cores // lanes)
+        run = _Run(self, schedule, threads, isolated, helpers=lanes - 1 + isolated)
         try:
             for lane in range(run.helpers):
                 threading.Thread(target=run.help, args=(lane,), daemon=True).start()
             run.lead()
         finally:
             run.end()
+
+    def perform(self, work: Work, threads: int, worker: Helper | None) -> Outcome:
+        run = partial(worker.run if worker else run_job, *work, threads)
+        return self.cache.outcome(*work, run) if self.cache else run()
 
     def warn_later(self, name: str, category: type[Warning], message: str) -> None:
         """Warnings are given once each, from the calling thread, when the fit is over."""
@@ -86,13 +119,13 @@ class _Run:
         self.ended = threading.Event()
         self.started = time.perf_counter()
         self.running = self.finished = 0
-        self.busy_workers: set[Worker] = set()
+        self.busy_workers: list[Helper] = []
         self.sent_back: deque[Work] = deque()
         self.error: BaseException | None = None
 
     def lead(self) -> None:
         while work := self._next(None):
-            self._finish(work[0], run_job(*work, self.threads))
+            self._finish(work[0], self.pool.perform(work, self.threads, None))
         if self.error:
             raise self.error
 
@@ -116,7 +149,7 @@ class _Run:
             self.changed.notify_all()
             for worker in self.busy_workers:
                 worker.stop()
-        if self.finished > 1 and self.pool.cores > 1 and not self.pool.workers:
+        if self.finished > 1 and self.pool.cores > 1 and not (self.isolated or self.pool.workers):
             Pool.seconds_alone += time.perf_counter() - self.started
 
     def _repays_worker(self) -> bool:
@@ -128,11 +161,13 @@ class _Run:
         # A first fit is slowed by imports, so a short one says little about the rest.
         return elapsed > WARM_START and ahead > max(WARM_START, COLD_START - Pool.seconds_alone)
 
-    def _worker(self, lane: int) -> Worker | None:
+    def _worker(self, lane: int) -> Helper | None:
         """This lane's worker, replaced if it has died. None once the run is over."""
         with self.changed:
             if self.ended.is_set() or self.error:
                 return None
+            if self.pool.cluster:
+                return self.pool.cluster
             workers = self.pool.workers
             while len(workers) <= lane:
                 workers.append(Worker.acquire())
@@ -140,16 +175,16 @@ class _Run:
                 workers[lane] = Worker.acquire()
             return workers[lane]
 
-    def _feed(self, worker: Worker) -> None:
+    def _feed(self, worker: Helper) -> None:
         while worker.alive and (work := self._next(worker)):
             try:
-                self._finish(work[0], worker.run(*work, self.threads), worker)
+                self._finish(work[0], self.pool.perform(work, self.threads, worker), worker)
             except CannotTravel:
                 with self.changed:
                     self.sent_back.append(work)
                     self._stop_counting(worker)
 
-    def _next(self, worker: Worker | None) -> Work | None:
+    def _next(self, worker: Helper | None) -> Work | None:
         """Wait for a job. None ends the lane."""
         with self.changed:
             while not (self.error or self.ended.is_set()):
@@ -158,7 +193,7 @@ class _Run:
                 takes_jobs = worker or not (self.isolated and self.helpers)
                 if work := work or (self.schedule.take() if takes_jobs else None):
                     self.running += 1
-                    self.busy_workers.update([worker] if worker else [])
+                    self.busy_workers += [worker] if worker else []
                     return work
                 if self.running or self.sent_back or (not takes_jobs and self.schedule.waiting()):
                     self.changed.wait(0.05)
@@ -167,7 +202,7 @@ class _Run:
                     self.changed.notify_all()
             return None
 
-    def _finish(self, job: Job, outcome: Outcome, worker: Worker | None = None) -> None:
+    def _finish(self, job: Job, outcome: Outcome, worker: Helper | None = None) -> None:
         with self.changed:
             self._stop_counting(worker)
             if self.ended.is_set():
@@ -181,7 +216,8 @@ class _Run:
                 self.error = error
             self.pool.progress.advance(job, outcome, self.running + self.schedule.waiting())
 
-    def _stop_counting(self, worker: Worker | None) -> None:
+    def _stop_counting(self, worker: Helper | None) -> None:
         self.running -= 1
-        self.busy_workers.discard(worker)
+        if worker:
+            self.busy_workers.remove(worker)
         self.changed.notify_all()

@@ -10,6 +10,7 @@ from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import for_refit, stops_early
 from outfold.engine.fitting import FittedMember
 from outfold.engine.folds import Fold
+from outfold.engine.isolation import needs_worker
 from outfold.engine.jobs import Failure, Job, Outcome, View
 from outfold.engine.members import Member, weight_problem
 from outfold.engine.pool import Pool, Work
@@ -144,9 +145,15 @@ def run_jobs(
     later = [run for run in refits if run in folds and stops_early(run.member.estimator)]
     jobs = [(run, run.job(None)) for run in refits if run not in later]
     jobs += [(r, r.job(n)) for r in folds for n in range(len(r.folds)) if n not in r.outcomes]
-    pool.run(Batch(jobs, on_error))
+    run_batch(pool, jobs, on_error)
     if later:
         run_jobs(pool, on_error, refits=later)
+
+
+def run_batch(pool: Pool, jobs: list[tuple[MemberRun, Job]], on_error: str) -> None:
+    one_of_each = dict(jobs).values()
+    isolated = pool.cores > 1 and any(needs_worker(job, on_error) for job in one_of_each)
+    pool.run(Batch(jobs, on_error), isolated)
 
 
 def check_on_error(on_error: str) -> None:

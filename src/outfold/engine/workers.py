@@ -1,30 +1,26 @@
 """Worker processes on this machine. They stay warm between fits, and each can be stopped alone."""
 
-import multiprocessing
 import os
+import signal
 import sys
 import threading
 import time
 from contextlib import suppress
-from numbers import Integral
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-import joblib
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
 
 from outfold.engine.dataset import Dataset
-from outfold.engine.jobs import Failure, Job, Outcome, run_job
+from outfold.engine.jobs import Job, Outcome, died, run_job, timed_out
+from outfold.engine.transport import CannotTravel, parcel_of, sending_missing_code, unpickled
 
 _IDLE_SECONDS = 300
 
 _idle: list["Worker"] = []
 _datasets: dict[int, Dataset] = {}  # Filled in worker processes only.
-
-
-class CannotTravel(Exception):
-    """A job or its result cannot be passed between processes, so it must run in this one."""
 
 
 class Worker:
@@ -57,25 +53,18 @@ class Worker:
         return self.alive
 
     def run(self, job: Job, data: Dataset, threads: int) -> Outcome:
-        by_value = cloudpickle.list_registry_pickle_by_value()
+        exchange = partial(self._exchange, job, data, threads)
         try:
-            outcome = self._exchange(job, data, threads)
+            outcome = sending_missing_code(exchange)
             if outcome is None:  # The process was idle for so long that it was replaced.
                 self._sent.clear()
-                outcome = self._exchange(job, data, threads)
+                outcome = sending_missing_code(exchange)
         except BrokenProcessPool:
             self.stop()
-            return Outcome(failure=Failure(RuntimeError, "its worker process died."))
+            return died()
         except TimeoutError:
             self.stop()
-            reason = f"it was stopped after {job.time_limit:.1f} s, to keep the time budget."
-            return Outcome(job.time_limit or 0.0, failure=Failure(TimeoutError, reason))
-        except ModuleNotFoundError as error:
-            if error.name not in by_value and error.name in sys.modules:
-                # It was loaded from a place that workers do not search, so send its code along.
-                cloudpickle.register_pickle_by_value(sys.modules[error.name])
-                return self.run(job, data, threads)
-            raise CannotTravel from error
+            return timed_out(job)
         except Exception as error:
             raise CannotTravel from error
         assert outcome is not None
@@ -98,12 +87,12 @@ class Worker:
 
     def _exchange(self, job: Job, data: Dataset, threads: int) -> Outcome | None:
         # Pickled by hand, because a pickle that fails inside the executor would break it.
-        unsent = None if id(data) in self._sent else data
+        unsent = None if id(data) in self._sent else parcel_of(data)
         reply = self._call(
             _serve, cloudpickle.dumps((job, id(data), unsent, threads)), job.time_limit
         )
         self._sent[id(data)] = data
-        return cloudpickle.loads(reply)
+        return unpickled(reply)
 
     def _call(self, function: Any, argument: Any, timeout: float | None = None) -> Any:
         with self._lock:
@@ -111,29 +100,13 @@ class Worker:
         return future.result(timeout)
 
 
+def stop_idle_workers() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
 def any_worker_is_warm() -> bool:
     return bool(_idle)
-
-
-def usable_cores(n_jobs: int | None) -> int:
-    """The cores that `n_jobs` asks for, within this process's share of the machine."""
-    if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
-        raise ValueError(f"n_jobs must be a number of cores, or -1 for all, not {n_jobs!r}.")
-    share = _share_of_machine()
-    asked = 1 if n_jobs is None else n_jobs if n_jobs > 0 else share + 1 + n_jobs
-    return int(max(1, min(asked, share)))
-
-
-def _share_of_machine() -> int:
-    if multiprocessing.current_process().daemon:  # It may not start processes.
-        return 1
-    if multiprocessing.parent_process():
-        # In someone else's pool, as under GridSearchCV. joblib puts a worker's share here.
-        return int(os.environ.get("OMP_NUM_THREADS", 1))
-    in_joblib_thread = threading.current_thread() is not threading.main_thread() and bool(
-        joblib.parallel.get_active_backend()[0].nesting_level
-    )
-    return 1 if in_joblib_thread else int(joblib.cpu_count())
 
 
 def _editable_code() -> dict[str, float]:
@@ -149,6 +122,7 @@ def _editable_code() -> dict[str, float]:
 
 def _exit_with(parent: int) -> None:
     """A parent that is killed cannot stop its workers, so they watch for that themselves."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, it is for the parent to stop them.
 
     def watch() -> None:
         while os.getppid() == parent:
@@ -168,7 +142,7 @@ def _forget() -> None:
 
 
 def _serve(request: bytes) -> bytes:
-    job, key, data, threads = cloudpickle.loads(request)
-    if data is not None:
-        _datasets[key] = data
+    job, key, parcel, threads = cloudpickle.loads(request)
+    if parcel is not None:
+        _datasets[key] = parcel.open()
     return cloudpickle.dumps(run_job(job, _datasets[key], threads) if key in _datasets else None)

@@ -7,6 +7,7 @@ from outfold.blending.blend import Blend
 from outfold.engine.estimates import Estimate
 from outfold.search.selection import Selection
 from outfold.search.trials import Standing
+from outfold.stacking.held_out import HeldOut
 from outfold.stacking.leaderboard import Entry, make_leaderboard, member_entries, plain_average
 from outfold.stacking.verdict import figure, verdict
 
@@ -24,6 +25,14 @@ class Account:
         if self.winner.trial:
             return self.winner.trial.meta.name
         return "blend" if len(self.winner.members) > 1 else None
+
+    def held_out(self) -> HeldOut | None:
+        """The winner's predictions for the rows that its score rests on."""
+        if self.estimate is None:
+            return None
+        clean = self.trials.rows.clean
+        rows = clean if len(clean) else self.final.judge.rows
+        return HeldOut.of(self.trials.rows.data, rows, self.winner.predicted.block[rows])
 
     def leaderboard(self, seconds: float) -> pd.DataFrame:
         top, runs, rows = self.selection.top, self.selection.runs, self.trials.rows

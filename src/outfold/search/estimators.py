@@ -20,8 +20,8 @@ from outfold.search.account import Account
 from outfold.search.rows import DEFAULT_FOLDS, divide_rows
 from outfold.search.selection import Search, Selection
 from outfold.search.trainer import Trainer
-from outfold.stacking.base import StackClassifier, StackRegressor
-from outfold.stacking.chosen import ChosenStack
+from outfold.stacking.base import StackClassifier
+from outfold.stacking.chosen import ChosenRegressor, ChosenStack
 from outfold.stacking.meta_model import (
     MetaInput,
     check_predictions_arrive,
@@ -76,7 +76,7 @@ class _StackSearch(ChosenStack):
         keep = self.time_budget is not None
         runs = [MemberRun(member, rows.data, rows.folds + rows.outer, keep) for member in members]
         candidates = {member.name for member in members} if self.meta_models is None else set()
-        with Pool(self.n_jobs, self.verbose) as pool:
+        with Pool.of(self) as pool:
             selection = Search(
                 rows,
                 runs,
@@ -97,7 +97,7 @@ class _StackSearch(ChosenStack):
         stack = Stack(
             data.task, schema, models, selection.top, winner.threshold, n_jobs=self.n_jobs
         )
-        self._adopt_chosen(stack, metric, account.estimate)
+        self._adopt_chosen(stack, metric, account.estimate, account.held_out())
         blocks = {name: block[: len(data)] for name, block in account.trials.blocks.items()}
         self.oof_ = prediction_frame(data.task, blocks, X)
         self.best_meta_model_, self.selected_ = account.meta_model, list(winner.members)
@@ -183,7 +183,7 @@ def _validation_rows(data: Dataset, schema: Schema, X_val: Any, y_val: Any) -> D
     return data.like(schema.conform(X_val), y_val)
 
 
-class StackSearchRegressor(StackRegressor, _StackSearch):
+class StackSearchRegressor(ChosenRegressor, _StackSearch):
     """Finds the best meta model and the members worth keeping, and scores the result honestly.
 
     Args:
@@ -200,7 +200,7 @@ class StackSearchRegressor(StackRegressor, _StackSearch):
         time_column: The column that orders the rows. Splits then only look forward.
         target_transform: "log" trains on the log of the target, and scores and predicts in
             its own units.
-        on_error, n_jobs, random_state, verbose: As for `StackerRegressor`.
+        on_error, n_jobs, random_state, cache, client, verbose: As for `StackerRegressor`.
 
     Attributes:
         best_meta_model_: The winning meta model's name, "blend", or None for a single member.
@@ -231,6 +231,8 @@ class StackSearchRegressor(StackRegressor, _StackSearch):
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self._store(locals())
@@ -259,6 +261,8 @@ class StackSearchClassifier(StackClassifier, _StackSearch):
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self._store(locals())

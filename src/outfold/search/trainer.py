@@ -8,7 +8,7 @@ import numpy as np
 
 from outfold.engine.pacing import Order, Paced
 from outfold.engine.pool import Pool
-from outfold.engine.runs import Batch, MemberRun, run_jobs
+from outfold.engine.runs import MemberRun, run_batch, run_jobs
 
 # Of the time that is left: the most for a fit of unknown cost, and for all the members' folds.
 _UNKNOWN_FIT = 0.3
@@ -33,7 +33,7 @@ class Trainer:
         """Fit these folds, or None for a refit. What is done already is not done again."""
         fits = [(run, fold) for run, fold in fits if fold not in run.outcomes and not run.failure]
         if self.deadline == np.inf:
-            self.pool.run(Batch([(run, run.job(fold)) for run, fold in fits], self.on_error))
+            run_batch(self.pool, [(run, run.job(fold)) for run, fold in fits], self.on_error)
             return
         limit = self.deadline - self.reserve
         orders = [Order(run, fold) for run, fold in fits]

@@ -50,11 +50,17 @@ class NamedModels(BaseEstimator):
         return self
 
     def __sklearn_clone__(self) -> Self:
-        copy = type(self)(**fresh(self.get_params(deep=False)))
+        parameters = self.get_params(deep=False)
+        copy = type(self)(**fresh(parameters | {"client": None}) | {"client": parameters["client"]})
         for setting in ("_metadata_request", "_sklearn_output_config"):
             if setting in vars(self):
                 setattr(copy, setting, fresh(getattr(self, setting)))
         return copy
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A connection cannot be copied. A scheduler's address can."""
+        state = super().__getstate__()
+        return state if isinstance(state["client"], str) else state | {"client": None}
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, for twins whose signatures differ by one parameter."""

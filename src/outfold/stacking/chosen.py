@@ -7,7 +7,8 @@ import numpy as np
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import Estimate
 from outfold.metrics import Metric, is_binary
-from outfold.stacking.base import StackModel
+from outfold.stacking.base import StackModel, StackRegressor
+from outfold.stacking.held_out import HeldOut
 from outfold.stacking.stack import Stack
 
 
@@ -35,10 +36,25 @@ class ChosenStack(StackModel):
         metric.check(data.target, data.weights, data.X)
         return data, metric.about(getattr(self, "pos_label", None), data.target)
 
-    def _adopt_chosen(self, stack: Stack, metric: Metric, score: Estimate | None) -> None:
+    def _adopt_chosen(
+        self, stack: Stack, metric: Metric, score: Estimate | None, held_out: HeldOut | None
+    ) -> None:
         self._adopt(stack)
+        self._held_out = held_out
         self.score_ = np.nan if score is None else score.score
         self.score_se_ = np.nan if score is None else score.se
         if is_binary(stack.task):
             self.pos_label_ = stack.task.classes[metric.positive]
             self.threshold_ = stack.threshold if metric.positive else 1 - stack.threshold
+
+
+class ChosenRegressor(StackRegressor, ChosenStack):
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """A lower and an upper bound for each row, which hold `coverage` of the true values.
+
+        They are conformal: they come from the stack's errors on rows that it was not trained on.
+        """
+        block = self._block(X, "predict")
+        if self._held_out is None:
+            raise ValueError("Intervals need clean rows. Fit again with `holdout` above 0.")
+        return self._held_out.interval(self.stack_.task, block, coverage)

@@ -10,9 +10,9 @@ import numpy as np
 from sklearn.utils.parallel import Parallel, delayed
 
 from outfold.blending.blend import Blend, Blocks
+from outfold.engine.cores import usable_cores
 from outfold.engine.fitting import FittedMember
 from outfold.engine.jobs import limited_threads
-from outfold.engine.workers import usable_cores
 from outfold.stacking.meta_model import MetaModel
 from outfold.tables.containers import copy_rows, count_rows, to_pandas
 from outfold.tables.schema import Schema

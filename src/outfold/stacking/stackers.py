@@ -53,6 +53,8 @@ class _Stacker(TransformerMixin, StackModel):
         scoring: Any = None,
         on_error: str = "raise",
         n_jobs: int | None = -1,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self.models = models
@@ -64,6 +66,8 @@ class _Stacker(TransformerMixin, StackModel):
         self.scoring = scoring
         self.on_error = on_error
         self.n_jobs = n_jobs
+        self.cache = cache
+        self.client = client
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
@@ -82,7 +86,7 @@ class _Stacker(TransformerMixin, StackModel):
             MemberRun(member, data, folds, keep_fold_models=not self.refit) for member in members
         ]
         judge = Judge(data, folds, metric, seed)
-        with Pool(self.n_jobs, self.verbose) as pool:
+        with Pool.of(self) as pool:
             assembly = Assembly(runs, judge, pool, self.on_error, self.refit)
             top, entry = (
                 assembly.meta_model(blender, self.passthrough) if blender else assembly.blend()
@@ -177,6 +181,8 @@ class StackerRegressor(StackRegressor, _Stacker):
         scoring: The leaderboard's metric, as a scikit-learn scorer or its name. Default: RMSE.
         on_error: "raise", or "skip" to go on without a member that fails.
         n_jobs: The cores to use for workers and threads together. -1 means all.
+        cache: A folder that keeps each finished fit, so that none is ever repeated.
+        client: A Dask client, or a scheduler's address, to fit the members on a cluster.
         verbose: Show progress.
 
     Attributes:

@@ -14,6 +14,7 @@ from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 from outfold.learners.kernel_ridge import Region
 from outfold.learners.network import Network
+from outfold.stacking.held_out import HeldOut
 from outfold.stacking.stack import Stack
 from outfold.tables.reading import ColumnFormat
 from outfold.tables.schema import Schema
@@ -32,6 +33,7 @@ CLASSES: dict[str, type] = {
         ColumnFormat,
         DenseFeatures,
         FittedMember,
+        HeldOut,
         Neighbours,
         Network,
         Ramps,

@@ -69,7 +69,7 @@ class GraphModel(KnowsColumns, NamedModels):
         """Fit every node, and return the last one's output for the training rows, if needed."""
         with own_settings():
             plan = Plan.of(self._checked_nodes(), X, y, arguments, seed, needs_output)
-            with Pool(self.n_jobs, self.verbose) as pool:
+            with Pool.of(self) as pool:
                 training = Training(plan, pool)
                 fitted = training.run()
         self._fitted, self.schema_ = fitted, plan.schema

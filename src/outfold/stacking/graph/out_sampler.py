@@ -26,6 +26,7 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
             `X` is one, and otherwise an array.
         columns_prefix: Puts `<prefix>__` in front of each column's name.
         n_jobs: The cores to use. -1 means all. In a graph, the graph's setting counts.
+        cache, client: As for `StackerRegressor`.
         verbose: Show progress.
 
     Attributes:
@@ -41,6 +42,8 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
         columns_prefix: str | None = None,
         *,
         n_jobs: int | None = -1,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self.model = model
@@ -49,6 +52,8 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
         self.desired_output_type = desired_output_type
         self.columns_prefix = columns_prefix
         self.n_jobs = n_jobs
+        self.cache = cache
+        self.client = client
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:

@@ -30,6 +30,7 @@ class GraphPipeline(Drawn, LastNodeMethods):
             `"a - b - d ; c - d"`. With none, a list of pairs is a chain.
         random_state: Seeds the nodes that have no seed of their own.
         n_jobs: The cores to use for workers and threads together. -1 means all.
+        cache, client: As for `StackerRegressor`.
         verbose: Show progress.
 
     Attributes:
@@ -43,12 +44,16 @@ class GraphPipeline(Drawn, LastNodeMethods):
         *,
         random_state: Any = 0,
         n_jobs: int | None = -1,
+        cache: Any = None,
+        client: Any = None,
         verbose: int = 0,
     ) -> None:
         self.models = models
         self.edges = edges
         self.random_state = random_state
         self.n_jobs = n_jobs
+        self.cache = cache
+        self.client = client
         self.verbose = verbose
 
     def fit(

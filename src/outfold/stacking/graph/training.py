@@ -95,9 +95,9 @@ class Training:
 
     def _fit_transformer(self, node: Node) -> None:
         transformer, rows = self.plan.transformers[node.name], self._rows_into(node)
-        limit_threads(transformer, self.pool.cores)
+        limit_threads(transformer, self.pool.local_cores)
         flow = self._flow(node.parents, rows)
-        with limited_threads(self.pool.cores):
+        with limited_threads(self.pool.local_cores):
             fitted, table = fit_transformer(
                 node.name, transformer, node.parents, flow, self.plan.seed
             )

@@ -1,0 +1,29 @@
+"""How many of this machine's cores a fit may use."""
+
+import multiprocessing
+import os
+import threading
+from numbers import Integral
+
+import joblib
+
+
+def usable_cores(n_jobs: int | None) -> int:
+    """The cores that `n_jobs` asks for, within this process's share of the machine."""
+    if n_jobs == 0 or not isinstance(n_jobs, Integral | None):
+        raise ValueError(f"n_jobs must be a number of cores, or -1 for all, not {n_jobs!r}.")
+    share = _share_of_machine()
+    asked = 1 if n_jobs is None else n_jobs if n_jobs > 0 else share + 1 + n_jobs
+    return int(max(1, min(asked, share)))
+
+
+def _share_of_machine() -> int:
+    if multiprocessing.current_process().daemon:  # It may not start processes.
+        return 1
+    if multiprocessing.parent_process():
+        # In someone else's pool, as under GridSearchCV. joblib puts a worker's share here.
+        return int(os.environ.get("OMP_NUM_THREADS", 1))
+    in_joblib_thread = threading.current_thread() is not threading.main_thread() and bool(
+        joblib.parallel.get_active_backend()[0].nesting_level
+    )
+    return 1 if in_joblib_thread else int(joblib.cpu_count())

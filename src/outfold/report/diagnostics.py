@@ -1,0 +1,165 @@
+"""Where the predictions are right and where they are wrong, in plots and a confusion matrix."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from sklearn.metrics import auc, roc_curve
+
+from outfold.metrics import classes_compete, is_binary
+from outfold.report import plots
+from outfold.report.evidence import Evidence
+from outfold.report.grid import Grid
+from outfold.report.subject import Subject
+from outfold.stacking.verdict import figure
+from outfold.tasks import Classification, Regression
+
+_MOST_TARGETS = 4
+_MOST_CLASSES = 10
+_MOST_BINS, _ROWS_PER_BIN = 10, 30
+
+
+@dataclass(frozen=True)
+class Plot:
+    """`legend` holds a colour, a user's label and a figure for each line."""
+
+    title: str
+    image: str
+    caption: str
+    legend: list[tuple[str, str, str]] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Diagnostics:
+    basis: str
+    plots: list[Plot]
+    notes: list[str]
+    confusion: Grid | None = None
+    accuracy: float = np.nan
+
+
+def diagnose(subject: Subject, rows: Evidence, targets: list[str]) -> Diagnostics:
+    """`targets` names each column of a target that has several."""
+    weighted = rows.data.weights is not None
+    notes = ["Each row counts once here, whatever its weight."] * weighted
+    if isinstance(subject.task, Regression):
+        return _of_numbers(subject, rows, targets, notes)
+    return _of_classes(subject, rows, targets, notes)
+
+
+def _of_numbers(
+    subject: Subject, rows: Evidence, targets: list[str], notes: list[str]
+) -> Diagnostics:
+    drawn = []
+    columns = zip(rows.stack.block.T[:_MOST_TARGETS], rows.truth.T, targets, strict=False)
+    for predicted, actual, name in columns:
+        which = f": {name}" if len(targets) > 1 else ""
+        least, most = min(predicted.min(), actual.min()), max(predicted.max(), actual.max())
+        log = subject.log and least > 0 and most > 10 * least
+        half, most_rows = np.quantile(np.abs(actual - predicted), [0.5, 0.9])
+        drawn += [
+            Plot(
+                f"Predicted against actual{which}",
+                plots.predicted_against_actual(predicted, actual, log),
+                "Each dot is a row. A perfect model would put them all on the dashed line."
+                + " Both axes are logarithmic." * bool(log),
+            ),
+            Plot(
+                f"Residuals{which}",
+                plots.residuals(predicted, actual, log),
+                f"Half of the rows are predicted to within {figure(half, 3)}, and nine in ten to "
+                f"within {figure(most_rows, 3)}. Above the line, the prediction was too low.",
+            ),
+        ]
+    if len(rows.data) > plots.MOST_POINTS:
+        notes.append(f"The dots are a random sample of {plots.MOST_POINTS:,} rows.")
+    if len(targets) > _MOST_TARGETS:
+        notes.append(f"These are the first {_MOST_TARGETS} of {len(targets)} targets.")
+    return Diagnostics(rows.basis, drawn, notes)
+
+
+def _of_classes(
+    subject: Subject, rows: Evidence, targets: list[str], notes: list[str]
+) -> Diagnostics:
+    task, truth, predicted = subject.task, rows.truth, rows.stack
+    labels = task.column_labels() if isinstance(task, Classification) else targets
+    if is_binary(task) and subject.metric.positive == 0:
+        truth, predicted, labels = 1 - truth, predicted.flipped(), [str(task.classes[0])]
+
+    ranking = predicted.block if predicted.margins is None else predicted.margins
+    drawn = [roc] if (roc := _roc(truth, ranking, labels)) else []
+    if not roc:
+        notes.append("There is no ROC curve, since these rows are all of one class.")
+    if subject.gives_probabilities:
+        drawn.append(_calibration(truth, predicted.block, labels, classes_compete(task)))
+    else:
+        notes.append("There is no calibration plot, since this model gives no probabilities.")
+    if subject.threshold != 0.5:
+        notes.append(
+            f"The model predicts “{labels[0]}” where its probability is above "
+            f"{subject.model.threshold_:.1%}. That cut was tuned on the training rows."
+        )
+
+    if isinstance(task, Classification):
+        actual, decided = task.codes(rows.data.target), task.codes(rows.decisions)
+        names = [str(label) for label in task.classes]
+    else:
+        actual, decided = (each.astype(int).ravel() for each in (truth, rows.decisions))
+        names = ["no", "yes"]
+        notes.append("The confusion matrix counts every label of every row.")
+    accuracy = float(np.mean(actual == decided))
+    return Diagnostics(rows.basis, drawn, notes, confusion(actual, decided, names), accuracy)
+
+
+def _roc(truth: np.ndarray, ranking: np.ndarray, labels: list[str]) -> Plot | None:
+    counts = truth.sum(axis=0)
+    usable = [k for k in np.argsort(-counts, kind="stable") if 0 < counts[k] < len(truth)]
+    shown = sorted(usable[: len(plots.COLOURS)])
+    if not shown:
+        return None
+    curves = [roc_curve(truth[:, k], ranking[:, k])[:2] for k in shown]
+    legend = [
+        (colour, labels[k], f"AUC {auc(*curve):.3f}")
+        for colour, k, curve in zip(plots.COLOURS, shown, curves, strict=False)
+    ]
+    caption = "The nearer to the top left corner, the better. The dashed line is chance."
+    if len(labels) > 1:
+        which = "Each class" if len(shown) == len(labels) else f"The {len(shown)} commonest, each"
+        caption = f"{which} against the rest. {caption}"
+    return Plot("ROC curve", plots.roc(curves), caption, legend)
+
+
+def _calibration(truth: np.ndarray, block: np.ndarray, labels: list[str], compete: bool) -> Plot:
+    about = f"“{labels[0]}”" if len(labels) == 1 else "each label"
+    if compete:
+        likeliest = block.argmax(axis=1, keepdims=True)
+        truth, block = (np.take_along_axis(each, likeliest, axis=1) for each in (truth, block))
+        about = "the likeliest class"
+    return Plot(
+        "Calibration",
+        plots.calibration(*calibration_points(truth.ravel(), block.ravel())),
+        f"Rows are grouped by the probability given to {about}. On the dashed line, what is "
+        "given 70% happens 70% of the time.",
+    )
+
+
+def calibration_points(happened: np.ndarray, given: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The mean probability and outcome in bins of equal count. Ties stay in one bin."""
+    n_bins = int(np.clip(len(given) // _ROWS_PER_BIN, 2, _MOST_BINS))
+    bins = np.searchsorted(np.quantile(given, np.linspace(0, 1, n_bins + 1))[1:-1], given)
+    bins = np.unique(bins, return_inverse=True)[1]
+    counts = np.bincount(bins)
+    return np.bincount(bins, given) / counts, np.bincount(bins, happened) / counts
+
+
+def confusion(actual: np.ndarray, decided: np.ndarray, labels: list[str]) -> Grid:
+    """Counts by actual and predicted class. Of many classes, the rarest share a row."""
+    place = np.arange(len(labels))
+    if len(labels) > _MOST_CLASSES:
+        by_count = np.argsort(-np.bincount(actual, minlength=len(labels)), kind="stable")
+        common = np.sort(by_count[: _MOST_CLASSES - 1])
+        place = np.full(len(labels), len(common))
+        place[common] = np.arange(len(common))
+        labels = [*(labels[k] for k in common), f"the other {len(labels) - len(common)} classes"]
+    counts = np.zeros((len(labels), len(labels)), dtype=int)
+    np.add.at(counts, (place[actual], place[decided]), 1)
+    return Grid(labels, counts, counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))

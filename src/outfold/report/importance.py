@@ -1,0 +1,150 @@
+"""Permutation importance on test rows, within a time limit."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, replace
+from typing import Any
+
+import narwhals as nw
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from outfold.engine.dataset import Dataset
+from outfold.report.evidence import Evidence, measured
+from outfold.report.subject import Subject
+from outfold.tables.containers import Rows, is_frame, take_rows, to_pandas
+
+SECONDS = 10.0
+
+_MOST_SHOWN = 20
+_MOST_ROWS, _FEWEST_ROWS = 2000, 200
+_MOST_REPEATS = 5
+# Columns beyond this many are first shuffled in groups, and only groups that matter are split.
+_MOST_GROUPS = 64
+_SPLIT_INTO = 4
+
+
+@dataclass(frozen=True)
+class Harm:
+    """How much worse the score is when a column is shuffled."""
+
+    column: str
+    value: float
+    se: float
+
+    @property
+    def is_clear(self) -> bool:
+        return self.value > 2 * self.se
+
+
+@dataclass(frozen=True)
+class Importance:
+    """`n_measured` counts the columns that were shuffled alone, of `n_columns` that vary."""
+
+    harms: list[Harm]
+    n_rows: int
+    n_measured: int
+    n_columns: int
+    out_of_time: bool
+
+
+def permutation_importance(subject: Subject, test: Evidence) -> Importance | None:
+    """None if the input has no columns, or the rows allow no score."""
+    if subject.schema.width is None:
+        return None
+    deadline, names = time.perf_counter() + SECONDS, subject.schema.feature_names()
+    data = test.data
+    if isinstance(data.X, list | tuple):
+        data = replace(data, X=np.array(data.X, dtype=object))
+    rng = np.random.default_rng(0)
+    rows = np.resize(rng.permutation(len(data)), min(_MOST_ROWS, len(data) * _MOST_REPEATS))
+    columns = _columns_in_use(subject, take_rows(data.X, rows))
+    rows = _affordable(subject, data, rows, len(columns))
+    # The repeats of a row are one group, so that they do not shrink the standard error.
+    sample = replace(data.take(rows), groups=rows)
+    before = measured(subject.metric, sample, test.stack.take(rows))
+    if before is None or not len(columns):
+        return None
+
+    order = rng.permutation(len(rows))
+    waiting = deque(np.array_split(columns, min(len(columns), _MOST_GROUPS)))
+    harms: list[Harm] = []
+    groups: list[tuple[float, Rows]] = []
+    while waiting:
+        group = waiting.popleft()
+        mixed = replace(sample, X=shuffled(sample.X, group, order))
+        if after := measured(subject.metric, mixed, subject.predict(mixed.X)):
+            lost = before - after
+            if len(group) == 1:
+                harms.append(Harm(names[group[0]], lost.score, lost.se))
+            else:
+                groups.append((lost.score, group))
+        harms.sort(key=lambda each: -each.value)
+        if not waiting:
+            waiting.extend(_parts_worth_measuring(groups, harms))
+        if time.perf_counter() > deadline:
+            break
+    return Importance(harms[:_MOST_SHOWN], len(set(rows)), len(harms), len(columns), bool(waiting))
+
+
+def shuffled(X: Any, columns: Rows, order: Rows) -> Any:
+    """A copy of `X`, of the same type, in which these columns have their rows in `order`."""
+    if sparse.issparse(X):
+        chosen = np.isin(np.arange(X.shape[1]), columns)
+        kept, moved = (sparse.diags_array(mask, dtype=X.dtype) for mask in (~chosen, chosen))
+        return type(X)(X @ kept + X[order] @ moved)
+    if is_frame(X) and not isinstance(X, pd.DataFrame):
+        frame = nw.from_native(X)
+        return frame.with_columns(frame[frame.columns[k]][order] for k in columns).to_native()
+    copy = X.copy()
+    if isinstance(X, pd.DataFrame):
+        for column in columns:
+            copy.isetitem(column, X.iloc[order, column].set_axis(X.index))
+    else:
+        copy[:, columns] = X[:, columns][order]
+    return copy
+
+
+def _parts_worth_measuring(groups: list[tuple[float, Rows]], harms: list[Harm]) -> list[Rows]:
+    """Take the most harmful group apart, if one of its columns could be among those shown."""
+    groups.sort(key=lambda each: each[0])
+    to_beat = harms[_MOST_SHOWN - 1].value if len(harms) >= _MOST_SHOWN else -np.inf
+    if not groups or groups[-1][0] <= to_beat:
+        return []
+    _, group = groups.pop()
+    return np.array_split(group, min(len(group), _SPLIT_INTO))
+
+
+def _columns_in_use(subject: Subject, X: Any) -> Rows:
+    """Shuffling changes nothing in a column that is constant, or that no member reads."""
+    if sparse.issparse(X):
+        return np.unique(X.nonzero()[1])
+    if not is_frame(X) and X.ndim > 2:
+        return np.arange(X.shape[1])
+    model, frame = subject.model, to_pandas(X)
+    unread = getattr(model, "left_out_", {})
+    if unread and len(model.stack_.encoded) < len(model.stack_.members):
+        unread = {}  # A user's own member gets every column.
+    return np.flatnonzero([name not in unread and _varies(each) for name, each in frame.items()])
+
+
+def _varies(column: pd.Series) -> bool:
+    try:
+        return bool(column.nunique(dropna=False) > 1)
+    except TypeError:  # Its cells are lists, or the like.
+        return True
+
+
+def _affordable(subject: Subject, data: Dataset, rows: Rows, n_columns: int) -> Rows:
+    """Fewer rows, if a slow model would not get through the columns on all of them."""
+    if len(rows) <= _FEWEST_ROWS:
+        return rows
+    n_rows, allowed = _FEWEST_ROWS, 0.7 * SECONDS / np.clip(n_columns, 1, 3 * _MOST_GROUPS)
+    while n_rows < len(rows):
+        started = time.perf_counter()
+        subject.predict(take_rows(data.X, rows[:n_rows]))
+        if 2 * (time.perf_counter() - started) > allowed:
+            break
+        n_rows *= 2
+    return rows[:n_rows]

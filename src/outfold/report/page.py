@@ -1,0 +1,103 @@
+"""`write_report`: gather the sections, and fill in the page."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from outfold.report.columns import column_readings
+from outfold.report.diagnostics import diagnose
+from outfold.report.evidence import Evidence
+from outfold.report.importance import permutation_importance
+from outfold.report.leaderboard import leaderboard
+from outfold.report.likeness import error_likeness
+from outfold.report.selection import blend_steps, meta_paths
+from outfold.report.subject import Subject
+from outfold.report.verdict import reach_verdict
+from outfold.stacking.verdict import figure
+from outfold.tables.containers import column_names
+from outfold.tables.writing import check_writable, replacing
+from outfold.tasks import Classification
+
+
+def write_report(
+    model: Any, path: str | os.PathLike[str], X_test: Any = None, y_test: Any = None
+) -> None:
+    """Write one HTML page on a fitted model. It opens offline, and holds no script.
+
+    Args:
+        model: A fitted AutoStack, StackSearch, Stacker or GraphPipeline.
+        path: The file to write. One that exists is replaced only by a complete page.
+        X_test, y_test: Rows that the model was not trained on. Without them, the page shows
+            what the fit itself measured, and says which sections need them.
+    """
+    subject = Subject.of(model)
+    check_writable(Path(path))
+    test = Evidence.from_test_rows(subject, X_test, y_test)
+    page = _template().render(_sections(subject, test, _target_names(subject, y_test)))
+    with replacing(path) as draft:
+        draft.write_text(page, encoding="utf-8", errors="replace")
+
+
+def _sections(subject: Subject, test: Evidence | None, targets: list[str]) -> dict[str, Any]:
+    model, training = subject.model, Evidence.from_training_rows(subject)
+    rows = test or training
+    return {
+        "subject": subject,
+        "model": model,
+        "kind": type(model).__name__,
+        "target": ", ".join(targets) if len(targets) <= 3 else f"{len(targets)} targets",
+        "test": test,
+        "rows": rows,
+        "verdict": reach_verdict(subject, test, training),
+        "comparison": None,
+        "drawing": model.to_svg(),
+        "leaderboard": leaderboard(subject, test),
+        "meta_paths": meta_paths(subject),
+        "blend_steps": blend_steps(subject, rows),
+        "likeness": error_likeness(test, training),
+        "diagnostics": rows and diagnose(subject, rows, targets),
+        "importance": test and permutation_importance(subject, test),
+        "columns": column_readings(subject),
+    }
+
+
+def _target_names(subject: Subject, y: Any) -> list[str]:
+    """A name for each column of the target, or none if its one column has no name."""
+    task, names = subject.task, column_names(y)
+    if task.width > 1 and not isinstance(task, Classification):
+        return [str(name) for name in names or (f"target {k}" for k in range(task.width))]
+    name = getattr(subject.model, "target_name_", None) or getattr(y, "name", None)
+    return [str(name or (names or [""])[0])]
+
+
+def _template() -> Any:
+    import jinja2
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("outfold.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"figure": _figure, "like": _like, "percent": _percent}
+    environment.filters["count"] = "{:,}".format
+    environment.tests["known"] = pd.notna
+    return environment.get_template("page.html")
+
+
+def _figure(value: float, digits: int = 4) -> str:
+    return "" if np.isnan(value) else figure(value + 0.0, digits).replace("-", "\N{MINUS SIGN}")
+
+
+def _like(value: float, largest: float) -> str:
+    """With as many decimals as give `largest` three digits, so that a column lines up."""
+    decimals = max(0, 2 - int(np.floor(np.log10(abs(largest) or 1))))
+    return "" if np.isnan(value) else f"{value:z,.{decimals}f}".replace("-", "\N{MINUS SIGN}")
+
+
+def _percent(value: float) -> str:
+    return "" if np.isnan(value) else f"{value:.1%}"

@@ -1,0 +1,144 @@
+"""The top of the page: the honest score, beside the best member and a trivial baseline."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from outfold.engine.estimates import Estimate
+from outfold.metrics import Metric, Predictions
+from outfold.report.evidence import Evidence, measured
+from outfold.report.subject import Subject
+from outfold.stacking.verdict import figure, verdict
+from outfold.tasks import Regression
+
+# A lead of fewer standard errors than this may be noise.
+_CLEAR = 2.0
+_NO_BETTER = "The model is not clearly better than this trivial guess. Do not rely on it."
+
+
+@dataclass(frozen=True)
+class Score:
+    """`value` is as people read it, never negated."""
+
+    title: str
+    detail: str
+    value: float
+    se: float = np.nan
+
+
+@dataclass(frozen=True)
+class Verdict:
+    sentence: str
+    metric: Metric
+    basis: str = ""
+    scores: list[Score] = field(default_factory=list)
+    cautions: list[str] = field(default_factory=list)
+
+
+def reach_verdict(subject: Subject, test: Evidence | None, training: Evidence | None) -> Verdict:
+    if test and (stack := measured(subject.metric, test.data, test.stack)):
+        return _on_test_rows(subject, test, stack)
+    found = _on_training_rows(subject, training)
+    if test:
+        found.cautions.append(
+            f"{subject.metric.label} cannot be computed on the test rows: they may be too few, "
+            "or all of one class."
+        )
+    return found
+
+
+def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
+    metric = subject.metric
+    scores = [Score("Stack", metric.label, metric.shown(stack.score), stack.se)]
+    sentence = f"The model's {metric.label} is {figure(scores[0].value)}"
+    sentence += f" ± {figure(stack.se, 2)}." if stack.se > 0 else "."
+    if rival := _best_member(subject, test):
+        name, best = rival
+        alone = len(test.members) == 1 and np.allclose(test.stack.block, test.members[name].block)
+        sentence = verdict(metric, stack, name, best, name if alone else None)
+        scores.append(Score("Best single member", name, metric.shown(best.score)))
+    cautions = []
+    if _repeats_training_rows(subject, test):
+        cautions.append(
+            "The test rows have the same targets as the training rows, in the same order. If "
+            "they are the training rows, every figure that rests on them is far too good."
+        )
+    if baseline := _baseline(metric, test):
+        guess, trivial = baseline
+        sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
+        scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
+        cautions += [] if stack.beats(trivial, _CLEAR) else [_NO_BETTER]
+    return Verdict(sentence, metric, test.basis, scores, cautions)
+
+
+def _on_training_rows(subject: Subject, training: Evidence | None) -> Verdict:
+    model, metric = subject.model, subject.metric
+    if subject.is_graph:
+        sentence = "A graph is not scored while it is fitted, so it has no score without test rows."
+        return Verdict(sentence, metric)
+    metric = subject.fitted_metric
+    name, best = subject.members.index[0], subject.members["score"].iloc[0]
+    value = model.leaderboard_.loc["stack", "score"]
+    stack = Score("Stack", metric.label, value, getattr(model, "score_se_", np.nan))
+    scores = [stack, Score("Best single member", name, best)]
+    sentence = getattr(model, "verdict_", None) or _stackers_sentence(metric, value, name, best)
+    cautions = []
+    if training and (baseline := _baseline(metric, training)):
+        guess, trivial = baseline
+        sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
+        scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
+        # The fit's own error allows for groups and time order, which these rows no longer show.
+        if model.score_ - trivial.score <= _CLEAR * np.nan_to_num(model.score_se_):
+            cautions.append(_NO_BETTER)
+    return Verdict(sentence, metric, training_basis(subject), scores, cautions)
+
+
+def training_basis(subject: Subject) -> str:
+    """The rows that the leaderboard's scores rest on."""
+    model, held = subject.model, getattr(subject.model, "_held_out", None)
+    if held is not None and "set aside" in getattr(model, "score_basis_", ""):
+        return str(model.score_basis_).replace("rows of X", "training rows")
+    n_rows = model.oof_.iloc[:, 0].count()
+    return f"{n_rows:,} training rows, each predicted by models that were fitted without it"
+
+
+def _stackers_sentence(metric: Metric, value: float, name: str, best: float) -> str:
+    theirs = f"its best member, {name} ({figure(best)})"
+    if np.isnan(value):
+        return (
+            f"Without test rows, a stack under a meta model has no honest {metric.label} "
+            f"to set beside {theirs}."
+        )
+    return f"The stack scores {metric.label} {figure(value)}, beside {theirs}."
+
+
+def _with_baseline(sentence: str, guess: str, value: float) -> str:
+    return f"{sentence.removesuffix('.')}; {guess} scores {figure(value)}."
+
+
+def _best_member(subject: Subject, test: Evidence) -> tuple[str, Estimate] | None:
+    """The member in use that led at the fit. A graph has no such ranking, so the rows decide."""
+    names = list(test.members)[: None if subject.is_graph else 1]
+    scored = [(name, measured(subject.metric, test.data, test.members[name])) for name in names]
+    known = [(name, each) for name, each in scored if each]
+    return max(known, key=lambda pair: pair[1].score, default=None)
+
+
+def _baseline(metric: Metric, rows: Evidence) -> tuple[str, Estimate] | None:
+    """One guess for every row. It is taken from these very rows, which only makes it stronger."""
+    truth, weights = rows.truth, rows.data.weights
+    if metric.loss == "absolute":
+        guess = "always guessing the median"
+        constant = np.quantile(truth, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    else:
+        what = "the average" if isinstance(metric.task, Regression) else "by class frequency"
+        guess, constant = f"always guessing {what}", np.average(truth, axis=0, weights=weights)
+    trivial = measured(metric, rows.data, Predictions(np.tile(constant, (len(truth), 1))))
+    return (guess, trivial) if trivial else None
+
+
+def _repeats_training_rows(subject: Subject, test: Evidence) -> bool:
+    held = getattr(subject.model, "_held_out", None)
+    if held is None or len(test.data) != len(subject.model.oof_):
+        return False
+    return np.array_equal(test.data.target[held.rows], held.target)

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from outfold.engine.cache import cache_size, clear_cache
     from outfold.engine.oof import OutOfFold, out_of_fold
     from outfold.search.estimators import StackSearchClassifier, StackSearchRegressor
+    from outfold.stacking.evaluation import evaluate
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
     from outfold.stacking.stackers import StackerClassifier, StackerRegressor
     from outfold.storage.model_file import load, save
@@ -35,6 +36,7 @@ __all__ = [
     "StackerRegressor",
     "cache_size",
     "clear_cache",
+    "evaluate",
     "load",
     "out_of_fold",
     "read_table",
@@ -58,6 +60,7 @@ _MODULES = {
     "StackerRegressor": "stacking.stackers",
     "cache_size": "engine.cache",
     "clear_cache": "engine.cache",
+    "evaluate": "stacking.evaluation",
     "load": "storage.model_file",
     "out_of_fold": "engine.oof",
     "read_table": "tables.reading",

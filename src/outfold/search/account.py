@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 
 from outfold.blending.blend import Blend
-from outfold.engine.estimates import Estimate
 from outfold.search.selection import Selection
 from outfold.search.trials import Standing
 from outfold.stacking.held_out import HeldOut
@@ -17,8 +16,7 @@ class Account:
         self.selection, self.final, self.winner = selection, selection.final, selection.winner
         self.trials, self.metric = self.final.trials, self.final.trials.metric
         self.estimate = self.final.chosen_estimate(self.winner)
-        estimates = {name: self.final.estimate(each) for name, each in self.final.members.items()}
-        self.members: dict[str, Estimate] = {n: each for n, each in estimates.items() if each}
+        self.members = self.final.member_estimates
 
     @property
     def meta_model(self) -> str | None:
@@ -105,7 +103,7 @@ class Account:
         return pd.DataFrame(rows, columns=columns)
 
     def verdict(self) -> str:
-        best = max(self.members, key=lambda name: self.members[name].score)
+        best = self.final.best_scoring
         if self.estimate is None:
             shown = figure(self.metric.shown(self.members[best].score))
             return (

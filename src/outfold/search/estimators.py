@@ -17,6 +17,7 @@ from outfold.engine.members import Member, active_models, as_seed, prepare_membe
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun, check_on_error
 from outfold.search.account import Account
+from outfold.search.rivals import Rivals
 from outfold.search.rows import DEFAULT_FOLDS, divide_rows
 from outfold.search.selection import Search, Selection
 from outfold.search.trainer import Trainer
@@ -41,6 +42,7 @@ class _StackSearch(ChosenStack):
     holdout: float
     passthrough: bool
     strategy: str
+    keep_rivals: bool
     on_error: str
     n_jobs: int | None
     random_state: Any
@@ -89,14 +91,14 @@ class _StackSearch(ChosenStack):
                 has_final=self.strategy == "race" or self.holdout > 0,
                 seed=seed,
             ).run()
+            winner = selection.winner
+            models = {r.member.name: r.models() for r in runs if r.member.name in winner.members}
+            stack = Stack(
+                data.task, schema, models, selection.top, winner.threshold, n_jobs=self.n_jobs
+            )
+            rivals = Rivals(selection, stack).fit(candidates) if self.keep_rivals else []
 
-        account, winner = Account(selection), selection.winner
-        models = {
-            run.member.name: run.models() for run in runs if run.member.name in winner.members
-        }
-        stack = Stack(
-            data.task, schema, models, selection.top, winner.threshold, n_jobs=self.n_jobs
-        )
+        account, self.rivals_ = Account(selection), rivals
         self._adopt_chosen(stack, metric, account.estimate, account.held_out())
         blocks = {name: block[: len(data)] for name, block in account.trials.blocks.items()}
         self.oof_ = prediction_frame(data.task, blocks, X)
@@ -200,6 +202,8 @@ class StackSearchRegressor(ChosenRegressor, _StackSearch):
         time_column: The column that orders the rows. Splits then only look forward.
         target_transform: "log" trains on the log of the target, and scores and predicts in
             its own units.
+        keep_rivals: Also fit and keep the best member and the unstacked meta model, so that
+            `evaluate` can set them beside the stack.
         on_error, n_jobs, random_state, cache, client, verbose: As for `StackerRegressor`.
 
     Attributes:
@@ -228,6 +232,7 @@ class StackSearchRegressor(ChosenRegressor, _StackSearch):
         time_budget: float | None = None,
         time_column: Any = None,
         target_transform: str | None = None,
+        keep_rivals: bool = False,
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -258,6 +263,7 @@ class StackSearchClassifier(StackClassifier, _StackSearch):
         time_budget: float | None = None,
         time_column: Any = None,
         pos_label: Any = None,
+        keep_rivals: bool = False,
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,

@@ -1,6 +1,7 @@
 """The final: the best member, the blend and the best meta models meet on clean rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -43,6 +44,16 @@ class Final:
             self.members.values(), key=lambda each: trials.score(each.predicted, judge.rows)
         )
         self.blend = self._blend()
+
+    @cached_property
+    def member_estimates(self) -> dict[str, Estimate]:
+        estimates = {name: self.estimate(each) for name, each in self.members.items()}
+        return {name: each for name, each in estimates.items() if each}
+
+    @property
+    def best_scoring(self) -> str:
+        """The member that heads the leaderboard."""
+        return max(self.member_estimates, key=lambda name: self.member_estimates[name].score)
 
     def simple_winner(self) -> Finalist:
         """The blend or the best member. No leak reaches either, so all rows have a say."""

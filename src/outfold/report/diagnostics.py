@@ -102,6 +102,8 @@ def _of_classes(
     if isinstance(task, Classification):
         actual, decided = task.codes(rows.data.target), task.codes(rows.decisions)
         names = [str(label) for label in task.classes]
+        if len(names) > _MOST_CLASSES:
+            notes.append("The matrix's last cell includes mix-ups among the other classes.")
     else:
         actual, decided = (each.astype(int).ravel() for each in (truth, rows.decisions))
         names = ["no", "yes"]

@@ -17,7 +17,7 @@ from outfold.tables.containers import Rows, is_frame, take_rows, to_pandas
 
 SECONDS = 10.0
 
-_MOST_SHOWN = 20
+_MOST_SHOWN = 15
 _MOST_ROWS, _FEWEST_ROWS = 2000, 200
 _MOST_REPEATS = 5
 # Columns beyond this many are first shuffled in groups, and only groups that matter are split.
@@ -35,7 +35,8 @@ class Harm:
 
     @property
     def is_clear(self) -> bool:
-        return self.value > 2 * self.se
+        # Among many columns, some pass two standard errors by chance.
+        return self.value > 3 * self.se
 
 
 @dataclass(frozen=True)

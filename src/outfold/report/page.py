@@ -80,7 +80,6 @@ def _template() -> Any:
         loader=jinja2.PackageLoader("outfold.report"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
         lstrip_blocks=True,
     )
     environment.filters |= {"figure": _figure, "like": _like, "percent": _percent}

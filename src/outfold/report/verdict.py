@@ -9,7 +9,7 @@ from outfold.metrics import Metric, Predictions
 from outfold.report.evidence import Evidence, measured
 from outfold.report.subject import Subject
 from outfold.stacking.verdict import figure, verdict
-from outfold.tasks import Regression
+from outfold.tasks import Classification
 
 # A lead of fewer standard errors than this may be noise.
 _CLEAR = 2.0
@@ -119,22 +119,38 @@ def _with_baseline(sentence: str, guess: str, value: float) -> str:
 def _best_member(subject: Subject, test: Evidence) -> tuple[str, Estimate] | None:
     """The member in use that led at the fit. A graph has no such ranking, so the rows decide."""
     names = list(test.members)[: None if subject.is_graph else 1]
-    scored = [(name, measured(subject.metric, test.data, test.members[name])) for name in names]
-    known = [(name, each) for name, each in scored if each]
-    return max(known, key=lambda pair: pair[1].score, default=None)
+    return _best_of(subject.metric, test, {name: test.members[name] for name in names})
 
 
 def _baseline(metric: Metric, rows: Evidence) -> tuple[str, Estimate] | None:
     """One guess for every row. It is taken from these very rows, which only makes it stronger."""
-    truth, weights = rows.truth, rows.data.weights
+    guesses = {
+        f"always guessing {name}": Predictions(np.tile(constant, (len(rows.data), 1)))
+        for name, constant in _constants(metric, rows).items()
+    }
+    return _best_of(metric, rows, guesses)
+
+
+def _constants(metric: Metric, rows: Evidence) -> dict[str, np.ndarray]:
+    task, truth, weights = metric.task, rows.truth, rows.data.weights
     if metric.loss == "absolute":
-        guess = "always guessing the median"
-        constant = np.quantile(truth, 0.5, axis=0, weights=weights, method="inverted_cdf")
-    else:
-        what = "the average" if isinstance(metric.task, Regression) else "by class frequency"
-        guess, constant = f"always guessing {what}", np.average(truth, axis=0, weights=weights)
-    trivial = measured(metric, rows.data, Predictions(np.tile(constant, (len(truth), 1))))
-    return (guess, trivial) if trivial else None
+        median = np.quantile(truth, 0.5, axis=0, weights=weights, method="inverted_cdf")
+        return {"the median": median}
+    mean = np.average(truth, axis=0, weights=weights)
+    if not isinstance(task, Classification):
+        return {"the average": mean}
+    # By F1, say, the rare class is the better guess.
+    labels = task.classes if task.width == 1 else task.classes[[mean.argmax()]]
+    certain = zip(labels, task.encode(labels), strict=True)
+    return {f"“{label}”": block for label, block in certain} | {"the class shares": mean}
+
+
+def _best_of(
+    metric: Metric, rows: Evidence, candidates: dict[str, Predictions]
+) -> tuple[str, Estimate] | None:
+    scored = {name: measured(metric, rows.data, each) for name, each in candidates.items()}
+    known = [(name, each) for name, each in scored.items() if each]
+    return max(known, key=lambda pair: pair[1].score, default=None)
 
 
 def _repeats_training_rows(subject: Subject, test: Evidence) -> bool:

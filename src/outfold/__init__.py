@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from outfold.auto.estimators import AutoStackClassifier, AutoStackRegressor
     from outfold.engine.cache import cache_size, clear_cache
     from outfold.engine.oof import OutOfFold, out_of_fold
+    from outfold.report import write_report
     from outfold.search.estimators import StackSearchClassifier, StackSearchRegressor
     from outfold.stacking.evaluation import evaluate
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
@@ -41,6 +42,7 @@ __all__ = [
     "out_of_fold",
     "read_table",
     "save",
+    "write_report",
 ]
 
 # Imported on first use, so that `outfold --help` does not wait for scikit-learn.
@@ -65,6 +67,7 @@ _MODULES = {
     "out_of_fold": "engine.oof",
     "read_table": "tables.reading",
     "save": "storage.model_file",
+    "write_report": "report",
 }
 
 

@@ -77,9 +77,9 @@ class Case(NamedTuple):
 
 @pytest.fixture(scope="session")
 def report(tmp_path_factory):
-    def write(model, *test_rows):
+    def write(model, *test_rows, **options):
         path = tmp_path_factory.mktemp("report") / "report.html"
-        write_report(model, path, *test_rows)
+        write_report(model, path, *test_rows, **options)
         return Page(path)
 
     return write

@@ -28,6 +28,17 @@ def test_a_log_model_is_scored_in_the_targets_units(regression):
     assert stack == approx(metrics.root_mean_squared_error(y, model.predict(X)), DIGITS)
     assert baseline == approx(np.std(y), DIGITS)
     assert "300 test rows" in page.text("verdict")
+    assert page.column("verdict", 3)["stack"] == approx(model.score(X, y), DIGITS)
+
+
+def test_weighted_test_rows(report, regression):
+    model, X, y, _ = regression
+    weights = X["floor"] ** 2
+    expected = metrics.root_mean_squared_error(y, model.predict(X), sample_weight=weights)
+    page = report(model, X, y, sample_weight=weights)
+    assert [page.scores[0], page.column("verdict", 2)["stack"]] == approx([expected] * 2, DIGITS)
+    with pytest.raises(ValueError, match="each of the 300 test rows"):
+        report(model, X, y, sample_weight=-weights)
 
 
 def test_the_verdict_on_test_rows(case_of, regressors):
@@ -49,7 +60,7 @@ def test_two_classes_are_about_the_rare_one_at_the_tuned_cut(binary):
     assert stack == approx(metrics.f1_score(y, model.predict(X), pos_label="leaves"), DIGITS)
     assert baseline == approx(metrics.f1_score(y, ["leaves"] * len(y), pos_label="leaves"), DIGITS)
     area = metrics.roc_auc_score(y == "leaves", model.predict_proba(X)[:, 0])
-    assert f"leaves: AUC {area:.3f}" in page.text("diagnostics")
+    assert f"leaves AUC {area:.3f}" in page.text("diagnostics")
     assert counts(page) == metrics.confusion_matrix(y, model.predict(X)).tolist()
 
 
@@ -60,7 +71,7 @@ def test_several_classes(multiclass):
     assert page.scores[2] == approx(-(shares * np.log(shares)).sum(), DIGITS)
     for label, column in zip(model.classes_, given.T, strict=True):
         area = metrics.roc_auc_score(y == label, column)
-        assert f"{label}: AUC {area:.3f}" in page.text("diagnostics")
+        assert f"{label} AUC {area:.3f}" in page.text("diagnostics")
     assert counts(page) == metrics.confusion_matrix(y, model.predict(X)).tolist()
 
 

@@ -47,14 +47,15 @@ def test_a_loaded_model_gives_the_same_page(report, regression, tmp_path):
 
 def test_how_the_columns_were_read(report, regression):
     model = copy.copy(regression.model)
-    model.target_name_ = "Miete"
-    model.file_formats_ = {
+    formats = {
         "area": ColumnFormat("number", ",", unit="m²"),
         "listed": ColumnFormat("date", dayfirst=True),
     }
+    model.training_table_ = {"target": "Miete", "formats": formats, "left_out": {"owner": "groups"}}
     page = report(model)
-    assert page.rows["columns"][1:3] == [
+    assert page.rows["columns"][1:4] == [
         ["flat_id", "left out", "identifier"],
+        ["owner", "left out", "groups"],
         ["listed", "date", "day before month"],
     ]
     assert ["area", "number", "decimal comma; written with m²"] in page.rows["columns"]
@@ -104,7 +105,9 @@ def test_a_list_of_texts(report):
 
 def test_rows_of_one_class_or_a_single_row(report, binary, regression):
     rows = (binary.y == "stays").to_numpy()
-    assert "no ROC curve" in report(binary.model, binary.X[rows], binary.y[rows]).text("diagnostics")
+    assert "no ROC curve" in report(binary.model, binary.X[rows], binary.y[rows]).text(
+        "diagnostics"
+    )
     page = report(regression.model, regression.X[:1], regression.y[:1])
     assert "1 test row." in page.text("verdict")
     assert " nan" not in page.text("verdict") + page.text("likeness") + page.text("importance")

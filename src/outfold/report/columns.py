@@ -18,24 +18,24 @@ class Reading:
 
 
 def column_readings(subject: Subject) -> list[Reading]:
-    """Columns that were left out come first. None, if the members got the table as it was."""
-    model = subject.model
-    kinds, left_out = getattr(model, "column_kinds_", {}), getattr(model, "left_out_", {})
-    formats: dict[str, ColumnFormat] = getattr(model, "file_formats_", None) or {}
-    if not kinds and not formats:
-        return []
-    keys = subject.schema.names or range(subject.schema.width or 0)
-    readings = []
-    for key, name in zip(keys, subject.schema.feature_names(), strict=True):
-        format = formats.get(name)
-        if key in left_out:
-            readings.append(Reading(name, "left out", left_out[key], used=False))
-        else:
-            kind = kinds.get(key, format.kind if format else "as given")
-            readings.append(Reading(name, _KINDS.get(kind, kind), _spelling(format)))
-    known = {*subject.schema.feature_names(), getattr(model, "target_name_", None)}
-    readings += [Reading(name, "left out", "", used=False) for name in formats if name not in known]
-    return sorted(readings, key=lambda each: each.used)
+    """Columns that were left out come first. Empty if the members got the table as it was."""
+    model, file = subject.model, subject.training_file
+    kinds = {name: feature["kind"] for name, feature in file.get("features", {}).items()}
+    kinds |= getattr(model, "column_kinds_", {})
+    left_out = getattr(model, "left_out_", {}) | file.get("left_out", {})
+    formats = file.get("formats", {})
+    return [
+        *(Reading(_name(subject, key), "left out", why, False) for key, why in left_out.items()),
+        *(
+            Reading(_name(subject, key), _KINDS.get(kind, kind), _spelling(formats.get(key)))
+            for key, kind in kinds.items()
+            if key not in left_out
+        ),
+    ]
+
+
+def _name(subject: Subject, key: object) -> str:
+    return str(key) if subject.schema.names else f"x{key}"
 
 
 def _spelling(format: ColumnFormat | None) -> str:

@@ -27,14 +27,14 @@ class Evidence:
     members: dict[str, Predictions]
 
     @classmethod
-    def from_test_rows(cls, subject: Subject, X: Any, y: Any) -> Self | None:
-        if X is None and y is None:
+    def from_test_rows(cls, subject: Subject, X: Any, y: Any, weights: Any) -> Self | None:
+        if X is None and y is None and weights is None:
             return None
         if X is None or y is None:
-            raise ValueError("Give both X_test and y_test, or neither.")
+            raise ValueError("Test rows need both X_test and y_test.")
         X = subject.model._conform(X)
         target = _checked_target(y, count_rows(X), subject.task)
-        data = Dataset(X, target, target, subject.task)
+        data = Dataset(X, target, target, subject.task, _checked_weights(weights, len(target)))
         members = _members(subject, data, subject.member_blocks(X))
         basis = f"{len(data):,} test row{'s' * (len(data) > 1)}"
         return cls(basis, data, subject.predict(X), subject.model.predict(X), members)
@@ -116,3 +116,15 @@ def _checked_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
     if isinstance(task, Classification):
         return task.classes[task.codes(values)]
     return values[:, 0] if width == 1 else values
+
+
+def _checked_weights(given: Any, n_rows: int) -> np.ndarray | None:
+    if given is None:
+        return None
+    weights = np.asarray(given, dtype=float)
+    if weights.shape != (n_rows,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
+        raise ValueError(
+            f"sample_weight must be a finite, non-negative number for each of the {n_rows} test "
+            "rows, and not all zero."
+        )
+    return weights

@@ -16,6 +16,7 @@ from outfold.report.likeness import error_likeness
 from outfold.report.selection import blend_steps, meta_paths
 from outfold.report.subject import Subject
 from outfold.report.verdict import reach_verdict
+from outfold.stacking.evaluation import evaluate
 from outfold.stacking.verdict import figure
 from outfold.tables.containers import column_names
 from outfold.tables.writing import check_writable, replacing
@@ -23,7 +24,12 @@ from outfold.tasks import Classification
 
 
 def write_report(
-    model: Any, path: str | os.PathLike[str], X_test: Any = None, y_test: Any = None
+    model: Any,
+    path: str | os.PathLike[str],
+    X_test: Any = None,
+    y_test: Any = None,
+    *,
+    sample_weight: Any = None,
 ) -> None:
     """Write one HTML page on a fitted model. It opens offline, and holds no script.
 
@@ -32,10 +38,11 @@ def write_report(
         path: The file to write. One that exists is replaced only by a complete page.
         X_test, y_test: Rows that the model was not trained on. Without them, the page shows
             what the fit itself measured, and says which sections need them.
+        sample_weight: A weight for each test row, in every score.
     """
     subject = Subject.of(model)
     check_writable(Path(path))
-    test = Evidence.from_test_rows(subject, X_test, y_test)
+    test = Evidence.from_test_rows(subject, X_test, y_test, sample_weight)
     page = _template().render(_sections(subject, test, _target_names(subject, y_test)))
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
@@ -52,7 +59,7 @@ def _sections(subject: Subject, test: Evidence | None, targets: list[str]) -> di
         "test": test,
         "rows": rows,
         "verdict": reach_verdict(subject, test, training),
-        "comparison": None,
+        "comparison": test and evaluate(model, test.data.X, test.data.target, test.data.weights),
         "drawing": model.to_svg(),
         "leaderboard": leaderboard(subject, test),
         "meta_paths": meta_paths(subject),
@@ -69,7 +76,7 @@ def _target_names(subject: Subject, y: Any) -> list[str]:
     task, names = subject.task, column_names(y)
     if task.width > 1 and not isinstance(task, Classification):
         return [str(name) for name in names or (f"target {k}" for k in range(task.width))]
-    name = getattr(subject.model, "target_name_", None) or getattr(y, "name", None)
+    name = subject.training_file.get("target") or getattr(y, "name", None)
     return [str(name or (names or [""])[0])]
 
 

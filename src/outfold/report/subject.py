@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.metrics import Metric, Predictions, classes_compete, is_binary
 from outfold.stacking.base import StackModel
+from outfold.stacking.evaluation import BEST_MEMBER
 from outfold.stacking.graph import GraphPipeline
 from outfold.tables.schema import Schema
 from outfold.tasks import Regression, Task
@@ -61,6 +62,11 @@ class Subject:
         return isinstance(self.model, GraphPipeline)
 
     @property
+    def training_file(self) -> dict[str, Any]:
+        """What `outfold fit` noted of the file that it read. Empty after a fit in Python."""
+        return getattr(self.model, "training_table_", {})
+
+    @property
     def gives_probabilities(self) -> bool:
         return hasattr(self.model, "predict_proba")
 
@@ -92,9 +98,13 @@ class Subject:
         """The output of each member in use, best first, for a table that conforms to the schema."""
         if not self.is_graph:
             blocks = self.model.stack_.member_blocks(X)
+            # A search may have kept its best member, even though the stack does not use it.
+            for rival in getattr(self.model, "rivals_", None) or ():
+                if rival.role == BEST_MEMBER and rival.stack:
+                    blocks = {**blocks, rival.name: rival.stack.block(X, "predict")}
             ranked = [name for name in self.members.index if name in blocks]
             return {name: self.in_users_units(blocks[name]) for name in ranked}
-        nodes = [node for node in self.model._nodes() if self._predicts_the_target(node)][:-1]
+        nodes = filter(self._predicts_the_target, list(self.model.models_)[:-1])
         return {
             name: np.asarray(self.model.get_subpipeline(name).transform(X), dtype=float)
             for name in nodes

@@ -56,7 +56,9 @@ def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
         name, best = rival
         alone = len(test.members) == 1 and np.allclose(test.stack.block, test.members[name].block)
         sentence = verdict(metric, stack, name, best, name if alone else None)
-        scores.append(Score("Best single member", name, metric.shown(best.score)))
+        overall = subject.is_graph or name == subject.members.index[0]
+        title = "Best single member" if overall else "Best member in use"
+        scores.append(Score(title, name, metric.shown(best.score)))
     cautions = []
     if _repeats_training_rows(subject, test):
         cautions.append(

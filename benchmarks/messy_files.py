@@ -1,18 +1,23 @@
-"""Check the reader on public files as people really have them.
+"""Check the reader, and then `outfold fit` and `predict`, on files as people really have them.
 
-    python benchmarks/messy_files.py FOLDER
+    python benchmarks/messy_files.py FOLDER [--time 2]
 
 The files are not part of the project. All are from the UCI Machine Learning Repository, except
 IBM's Telco sample. adult.data is cut to its first 8,000 rows and the workbook to its first 5,000.
 """
 
 import argparse
+import io
+import json
 import sys
+import tempfile
 from collections.abc import Callable
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import pandas as pd
 
+from outfold import cli
 from outfold.tables.reading import read_table
 
 
@@ -69,19 +74,53 @@ CHECKS: dict[str, tuple[Callable[[pd.DataFrame], tuple], tuple]] = {
     ),
 }
 
+TARGETS = {
+    "bank-additional.csv": "y",
+    "winequality-red.csv": "quality",
+    "Telco-Customer-Churn.csv": "Churn",
+    "adult.data": "column_15",
+    "students_dropout.csv": "Target",
+    "SeoulBikeData.csv": "Rented Bike Count",
+    "AirQualityUCI.csv": "CO(GT)",
+    "default_of_credit_card_clients.xlsx": "default payment next month",
+}
+
+
+def output_of(*arguments: object) -> str:
+    with redirect_stdout(io.StringIO()) as output, redirect_stderr(io.StringIO()):
+        cli.main([str(argument) for argument in arguments])
+    return output.getvalue()
+
+
+def fit_then_predict(path: Path, seconds: float) -> str:
+    """A line on the fit. Every row must get a prediction."""
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model.outfold")
+        flags = "--target", TARGETS[path.name], "--time", seconds, "--out", model, "--json"
+        fit = json.loads(output_of("fit", path, *flags))
+        predicted = pd.read_csv(io.StringIO(output_of("predict", model, path))).iloc[:, -1]
+    if predicted.count() != fit["rows"]:
+        raise ValueError(f"{predicted.count()} predictions for {fit['rows']} rows")
+    return (
+        f"{fit['metric']} {fit['score']:.4g}, {len(predicted):,} predictions, "
+        f"left out {list(fit['left_out'])}, giveaways {fit['giveaways']}"
+    )
+
 
 def main() -> int:
     parser = argparse.ArgumentParser(description="Check the reader on real, messy files.")
     parser.add_argument("folder", type=Path)
-    folder = parser.parse_args().folder
+    parser.add_argument("--time", type=float, default=2, help="seconds for each fit")
+    options = parser.parse_args()
     failures = 0
     for name, (take_facts, expected) in CHECKS.items():
         try:
-            found = take_facts(read_table(folder / name))
-        except (ValueError, KeyError, FileNotFoundError) as error:
-            found = (repr(error),)
-        failures += found != expected
-        print(f"ok     {name}" if found == expected else f"WRONG  {name}: {found}, not {expected}")
+            if (found := take_facts(read_table(options.folder / name))) != expected:
+                raise ValueError(f"{found}, not {expected}")
+            print(f"ok     {name}: {fit_then_predict(options.folder / name, options.time)}")
+        except (ValueError, KeyError, FileNotFoundError, SystemExit) as error:
+            failures += 1
+            print(f"WRONG  {name}: {error}")
     return 1 if failures else 0
 
 

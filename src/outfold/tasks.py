@@ -14,8 +14,7 @@ from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from outfold.tables.joining import plain_name
-
-MAX_CLASSES = 1000
+from outfold.tables.limits import check_classes
 
 
 class Task(ABC):
@@ -242,9 +241,5 @@ def _classification(values: np.ndarray) -> Task:
             f"Unknown label type: {kind}. Classes must be text, booleans or whole numbers; "
             "for a continuous target, use a regressor."
         )
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"The target has {len(classes):,} classes, and the limit is {MAX_CLASSES:,}. "
-            "Is it an identifier, or a number that needs a regressor?"
-        )
+    check_classes(len(classes), len(values))
     return Classification(classes)

@@ -6,21 +6,46 @@ import sys
 import warnings
 from importlib.metadata import version
 from pathlib import Path
+from typing import Annotated, Literal
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
-from outfold.cli.options import FitOptions, PredictOptions, ReadOptions
+from outfold.cli.options import (
+    EvaluateOptions,
+    FitOptions,
+    ModelOptions,
+    PredictOptions,
+    ReadOptions,
+)
+
+_HELP = """Stack models on a table, then predict new rows. To see it work, run `outfold demo`.
+
+```
+outfold fit sales.csv --target price
+outfold evaluate model.outfold last_month.csv
+outfold predict model.outfold next_week.csv --out scored.csv
+```
+
+`outfold COMMAND --help` explains each command.
+"""
 
 app = App(
     name="outfold",
-    help="Stack models on a table, then predict new rows. To see it work, run `outfold demo`.",
+    help=_HELP,
     version=lambda: version("outfold"),
+    default_parameter=Parameter(show_default=False),
 )
 
 
-@app.command
+@app.command(sort_key=1)
 def fit(data: Path, /, *, options: FitOptions, reading: ReadOptions | None = None) -> None:
     """Train a stack that predicts one column of a table, and save it.
+
+    It first shows how it read the table. It ends with an estimate of the error on new rows,
+    beside that of the best single model.
+
+        outfold fit sales.csv --target price --report report.html
+        outfold fit visits.xlsx --target cured --group patient --time 300
 
     Parameters
     ----------
@@ -32,7 +57,7 @@ def fit(data: Path, /, *, options: FitOptions, reading: ReadOptions | None = Non
     fit_file(data, options, reading or ReadOptions())
 
 
-@app.command
+@app.command(sort_key=2)
 def predict(
     model: Path,
     data: Path,
@@ -43,24 +68,103 @@ def predict(
 ) -> None:
     """Write each row of a table, in order, with its prediction as the last column.
 
+    Columns are matched by name, and read as they were in training. A large file is worked
+    through in pieces.
+
+        outfold predict model.outfold new.csv --out scored.csv
+        outfold predict model.outfold new.csv --keep id --interval 0.9
+
     Parameters
     ----------
     model
         A file that `outfold fit` saved.
     data
-        A table with the columns that the model was trained on.
+        A table with the columns that the model uses.
     """
     from outfold.cli.predicting import predict_file
 
     predict_file(model, data, options or PredictOptions(), reading or ReadOptions())
 
 
-@app.command
+@app.command(sort_key=3)
+def evaluate(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    options: EvaluateOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> None:
+    """Score a model on test rows, beside the simpler models that it has to beat.
+
+    Use rows that it was not trained on: on the others, any model looks better than it is.
+
+        outfold evaluate model.outfold last_month.csv
+
+    Parameters
+    ----------
+    model
+        A file that `outfold fit` saved.
+    data
+        A table with the target and the columns that the model uses.
+    """
+    from outfold.cli.evaluating import evaluate_file
+
+    evaluate_file(model, data, options or EvaluateOptions(), reading or ReadOptions())
+
+
+@app.command(sort_key=4)
+def inspect(model: Path, /, *, options: ModelOptions | None = None) -> None:
+    """Show what a saved model predicts, which columns it needs, and how it scored.
+
+    Without --trust, it runs no code from the file.
+
+    Parameters
+    ----------
+    model
+        A file that `outfold fit` saved.
+    """
+    from outfold.cli.inspecting import inspect_file
+
+    inspect_file(model, options or ModelOptions())
+
+
+@app.command(sort_key=5)
 def demo() -> None:
     """Fit and predict a generated table of flats. It needs no download and leaves no files."""
     from outfold.cli.demo import run_demo
 
     run_demo()
+
+
+@app.command(sort_key=6)
+def cache(folder: Path, /, *, clear: Annotated[bool, Parameter(negative=())] = False) -> None:
+    """Show the size of the fits that `outfold fit --cache` has kept, or delete them.
+
+    Parameters
+    ----------
+    folder
+        The folder that was given to --cache.
+    clear
+        Delete the fits. Other files in the folder stay.
+    """
+    from outfold.cli.caching import show_cache
+
+    show_cache(folder, clear)
+
+
+@app.command(sort_key=7)
+def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
+    """Print the script that lets a shell complete commands and flags.
+
+        source <(outfold completion bash)
+
+    Parameters
+    ----------
+    shell
+        The shell to print it for.
+    """
+    print(app.generate_completion(shell=shell))
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -73,7 +177,9 @@ def main(arguments: list[str] | None = None) -> None:
         except BrokenPipeError:  # As after `| head`. Python would try to flush again on exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(141)
-        except (ValueError, TypeError, OSError, RuntimeError, ImportError, MemoryError) as error:
+        except MemoryError:
+            sys.exit("Error: The memory ran out. Use fewer rows or columns, or fewer --jobs.")
+        except (ValueError, TypeError, OSError, RuntimeError, ImportError) as error:
             sys.exit(f"Error: {error}")
         except KeyboardInterrupt:
             sys.exit(130)

@@ -1,16 +1,19 @@
 """`outfold fit`."""
 
+import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
 from outfold import AutoStackClassifier, AutoStackRegressor, save
+from outfold.cli.evaluating import ScoredRows
 from outfold.cli.options import FitOptions, ReadOptions
+from outfold.cli.preparing import Prepared, prepare
 from outfold.cli.searching import search_for
-from outfold.cli.text import describe_columns, leaderboard_text, stacks_text, tell
-from outfold.tables.reading import read_file
-from outfold.tables.schema import require_columns
+from outfold.cli.summary import summary_of
+from outfold.cli.text import leaderboard_text, print_json, stacks_text, tell
 from outfold.tables.writing import check_writable
 
 DEFAULT_SECONDS = 60
@@ -28,78 +31,84 @@ _SCORERS = {
 
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
-    check_writable(options.out, inputs=[path, options.models or path])
-    if _TABLE_SUFFIXES.intersection(suffix.lower() for suffix in options.out.suffixes):
-        raise ValueError(
-            f"--out is for the model, but {options.out} names a table. End it in .outfold."
-        )
-    table = read_file(path, **reading.as_keywords())
-    require_columns([options.target, *options.drop], table.frame.columns)
-    target = table.frame[options.target]
-    features = table.frame.drop(columns=[options.target, *options.drop])
-    tell(f"Read {path.name}: {len(features):,} rows, {table.frame.shape[1]} columns.")
-    if target.hasnans:
-        raise ValueError(
-            f"The target {options.target!r} is missing in {target.isna().sum():,} of "
-            f"{len(target):,} rows, first in data row {target.isna().argmax() + 1}. "
-            "Fill those rows in or remove them."
-        )
-
-    task, reason = (options.task, "as asked") if options.task else _choose_task(target)
-    if task == "classification":
-        target = _labels_as_written(target, table.cells[options.target])
-    tell(f"Predicting {options.target!r} by {task}, {reason}.")
-    settings = _settings(task, options)
-    kinds = {name: kind for name, kind in reading.kinds().items() if name in features}
-    model: Any
-    if options.models:
-        model, features = search_for(options.models, task, settings, features, target, kinds)
-    else:
-        auto = AutoStackRegressor if task == "regression" else AutoStackClassifier
-        settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
-        model = auto(**settings, column_kinds=kinds)
-    model.fit(features, target)
-    # What `outfold predict` needs to read a later file in the same way.
-    model.file_formats_, model.target_name_ = table.formats, options.target
+    _check_outputs(path, options)
+    data, test = prepare(path, options, reading), None
+    if options.test:
+        classes = np.asarray(data.target.unique()) if data.task == "classification" else None
+        test = ScoredRows.read(options.test, reading, data.record, options.target, classes)
+    with redirect_stdout(sys.stderr):  # A user's models may print.
+        model = _fitted(data, options, reading)
+    model.training_table_ = data.record
     save(model, options.out)
+    tell(f"Saved the model as {options.out}.")
 
-    if options.models:
-        print(f"{stacks_text(model.stacks_)}\n\nThe scores below rest on {model.score_basis_}.")
+    if options.json:
+        findings = {"rows_without_target": data.unlabelled, "giveaways": data.giveaways}
+        tested = test.as_json(test.scores(model)) if test else None
+        print_json({"file": str(options.out), **summary_of(model), **findings, "test": tested})
     else:
-        print(describe_columns(model.column_kinds_, model.left_out_), *model.notes_, sep="\n")
-    print(f"Saved the model as {options.out}.")
-    print(f"\n{leaderboard_text(model.leaderboard_)}\n\n{model.verdict_}")
+        print(_account(model))
+        if test:
+            print(f"\n{test.as_text(test.scores(model))}")
+    if options.report:
+        from outfold import write_report
+
+        write_report(model, options.report, *((test.features, test.target) if test else ()))
+        tell(f"Wrote the report to {options.report}.")
 
 
-def _choose_task(target: pd.Series) -> tuple[str, str]:
-    if target.dtype.kind == "M":
+def _check_outputs(path: Path, options: FitOptions) -> None:
+    inputs = [path, *filter(None, [options.models, options.test])]
+    outputs = [("--out", options.out, "model", ".outfold")]
+    if options.report:
+        outputs.append(("--report", options.report, "report", ".html"))
+        if options.report.resolve() == options.out.resolve():
+            raise ValueError(f"--out and --report both name {options.out}. Give each its own file.")
+    for flag, output, content, ending in outputs:
+        check_writable(output, inputs)
+        if _TABLE_SUFFIXES.intersection(suffix.lower() for suffix in output.suffixes):
+            raise ValueError(
+                f"{flag} is for the {content}, but {output} names a table. End it in {ending}."
+            )
+    if options.test and options.test.is_file() and path.is_file() and options.test.samefile(path):
         raise ValueError(
-            f"The target {target.name!r} holds dates. Predict a number of days instead."
+            "--test names the training file. Test on rows that the model has not seen."
         )
-    distinct = target.nunique()
-    if target.dtype.kind not in "iuf" or distinct == 2:
-        return "classification", f"since it has {distinct:,} labels"
-    hint = " (if they are classes, pass --task classification)" if distinct <= 20 else ""
-    return "regression", f"since it holds numbers{hint}"
 
 
-def _labels_as_written(target: pd.Series, cells: pd.Series) -> pd.Series:
-    """Predictions should read TRUE or 1.5 if the file does."""
-    if target.dtype.kind not in "bf" or cells.dtype.kind == "b":
-        return target
-    return cells.astype("str").groupby(target).transform("first")
+def _fitted(data: Prepared, options: FitOptions, reading: ReadOptions) -> Any:
+    settings, used = _settings(data, options), data.record["features"]
+    if options.models:
+        model, features = search_for(options.models, data, settings), data.features[list(used)]
+    else:
+        auto = AutoStackRegressor if data.task == "regression" else AutoStackClassifier
+        settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
+        wanted = {*reading.kinds(), options.time_column}
+        kinds = {name: feature["kind"] for name, feature in used.items() if name in wanted}
+        model, features = auto(**settings, column_kinds=kinds), data.features
+    return model.fit(features, data.target, sample_weight=data.weights, groups=data.groups)
 
 
-def _settings(task: str, options: FitOptions) -> dict[str, Any]:
+def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
+    scoring = _SCORERS.get((options.metric or "").lower(), options.metric)
+    if scoring == "roc_auc" and data.task == "classification" and data.target.nunique() > 2:
+        scoring = "roc_auc_ovr"
     settings: dict[str, Any] = {
         "time_budget": options.time,
-        "scoring": _SCORERS.get((options.metric or "").lower(), options.metric),
+        "scoring": scoring,
+        "time_column": options.time_column,
         "n_jobs": options.jobs,
         "random_state": options.seed,
+        "cache": options.cache,
+        "client": options.scheduler,
         "verbose": 1,
     }
-    if task == "regression":
-        return settings | {"target_transform": "log" if options.log_target else None}
-    if options.log_target:
-        raise ValueError("--log-target is for regression, but the target holds classes.")
-    return settings
+    return settings | ({"target_transform": "log"} if options.log_target else {})
+
+
+def _account(model: Any) -> str:
+    if hasattr(model, "stacks_"):
+        parts = [stacks_text(model.stacks_), f"The scores below rest on {model.score_basis_}."]
+    else:
+        parts = list(model.notes_)
+    return "\n\n".join([*parts, leaderboard_text(model.leaderboard_), model.verdict_])

@@ -4,54 +4,109 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from cyclopts import Parameter
+from cyclopts import Group, Parameter
+
+_ROWS = Parameter(group=Group("Rows that belong together, or count for more", sort_key=1))
+_RUNNING = Parameter(group=Group("Running", sort_key=2))
+_READING = Group("Reading the file", sort_key=3)
 
 
 @Parameter(name="*", negative=())
 @dataclass
 class FitOptions:
     target: str
-    """The column to predict."""
+    """The column to predict. Rows without a value in it are left out."""
 
     time: float | None = None
     """Seconds to train for. By default 60, or with --models, as long as the search takes."""
 
     out: Path = Path("model.outfold")
-    """Where to save the model."""
+    """Where to save the model. By default, model.outfold."""
+
+    test: Path | None = None
+    """A table of other rows, on which to score the stack beside its best member."""
+
+    report: Path | None = None
+    """An HTML page to write, with the verdict and plots. It opens offline."""
 
     task: Literal["regression", "classification"] | None = None
     """By default, words and two-valued columns are classes, and other numbers are quantities."""
 
     metric: str | None = None
-    """rmse, mae, r2, logloss, auc, accuracy, f1, or the name of any scikit-learn scorer."""
+    """rmse, mae, r2, logloss, auc, accuracy, f1, or any scikit-learn scorer. By default rmse or
+    logloss."""
 
     log_target: bool = False
     """Train on the log of the target, as suits prices. Results stay in its own units."""
 
     drop: list[str] = field(default_factory=list)
-    """A column to leave out. Repeat the flag for more."""
+    """A column to leave out, such as one that is known only afterwards. Repeat it for more."""
 
     models: Path | None = None
     """A Python file with a dict named `models`, to search in place of the built-in learners."""
 
-    seed: int = 0
-    """Seeds the folds and the members."""
+    json: bool = False
+    """Print the result as JSON."""
 
-    jobs: int = -1
-    """The cores to use. -1 means all."""
+    group: Annotated[str | None, _ROWS] = None
+    """A column such as the customer or patient. The score then holds for new ones."""
+
+    time_column: Annotated[str | None, _ROWS] = None
+    """A column of dates or numbers that orders the rows. The score then holds for later rows."""
+
+    weight: Annotated[str | None, _ROWS] = None
+    """A column that says how much each row counts, in training and in the scores."""
+
+    seed: Annotated[int, _RUNNING] = 0
+    """Seeds the folds and the members. By default, 0."""
+
+    jobs: Annotated[int, _RUNNING] = -1
+    """The cores to use. By default, all."""
+
+    cache: Annotated[Path | None, _RUNNING] = None
+    """A folder that keeps each finished fit, so that a run that was stopped can resume."""
+
+    scheduler: Annotated[str | None, _RUNNING] = None
+    """The address of a Dask scheduler, on whose workers the members are fitted."""
 
 
 @Parameter(name="*", negative=())
 @dataclass
 class PredictOptions:
     out: Path | None = None
-    """A CSV or Parquet file to write. By default, CSV goes to standard output."""
+    """A CSV, TSV or Parquet file to write. By default, CSV goes to standard output."""
+
+    keep: list[str] = field(default_factory=list)
+    """A column to copy to the output, such as an ID. Repeat it for more. By default, all are."""
+
+    proba: bool = False
+    """Add the probability of each class."""
+
+    interval: float | None = None
+    """Add a lower and an upper bound that hold this share of the true values, such as 0.9."""
 
     trust: bool = False
     """Load a model that holds your own estimators. Such a file can run code."""
 
 
-@Parameter(name="*", group="Reading the file")
+@Parameter(name="*", negative=())
+@dataclass
+class ModelOptions:
+    json: bool = False
+    """Print the result as JSON."""
+
+    trust: bool = False
+    """Load a model that holds your own estimators. Such a file can run code."""
+
+
+@Parameter(name="*", negative=())
+@dataclass
+class EvaluateOptions(ModelOptions):
+    target: str | None = None
+    """The column of true values. By default, the one that the model was trained to predict."""
+
+
+@Parameter(name="*", group=_READING)
 @dataclass
 class ReadOptions:
     encoding: str | None = None

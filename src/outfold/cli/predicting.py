@@ -1,50 +1,118 @@
 """`outfold predict`."""
 
 import sys
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from outfold import load
+from outfold.cli.novelty import Novelty
 from outfold.cli.options import PredictOptions, ReadOptions
-from outfold.cli.text import tell
+from outfold.cli.record import training_table_of
+from outfold.cli.text import counted, tell
 from outfold.tables.containers import unique_names
-from outfold.tables.reading import read_file
-from outfold.tables.writing import check_writable, replacing, without_formulas
+from outfold.tables.reading import Pieces
+from outfold.tables.schema import require_columns
+from outfold.tables.writing import check_writable, replacing, spelt, write_parquet, write_text
+
+_NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip"}
 
 
 def predict_file(
     model_path: Path, path: Path, options: PredictOptions, reading: ReadOptions
 ) -> None:
+    suffix = options.out.suffix.lower() if options.out else ""
     if options.out:
         check_writable(options.out, inputs=[model_path, path])
-        if options.out.suffix.lower() in (".xlsx", ".xls"):
-            raise ValueError("--out writes CSV or Parquet. Excel opens a file named .csv.")
+        if suffix in _NOT_WRITTEN:
+            raise ValueError(
+                f"--out writes CSV, TSV or Parquet, not {suffix}. Excel opens a file named .csv."
+            )
     model = load(model_path, trust=options.trust)
-    table = read_file(path, **reading.as_keywords(), formats=getattr(model, "file_formats_", None))
-    for name, count in table.unreadable.items():
-        tell(f"Column {name!r}: {count:,} cells could not be read, and count as gaps.")
-    if table.empty_rows:
-        tell(f"{table.empty_rows:,} empty rows lie between the others, and get no line of output.")
-    predictions = model.predict(table.frame)
-
-    as_parquet = options.out is not None and options.out.suffix.lower() == ".parquet"
-    output = _with_predictions(table.frame if as_parquet else table.cells, predictions)
+    _check_outputs(model, options)
+    record = training_table_of(model)
+    pieces = Pieces(path, **reading.as_keywords(), formats=record["formats"] if record else None)
+    output = _predicted(model, pieces, options, typed=suffix == ".parquet")
     if options.out is None:
-        without_formulas(output).to_csv(sys.stdout, index=False, lineterminator="\n")
+        write_text(output, sys.stdout)
         return
     with replacing(options.out) as draft:
-        if as_parquet:
-            output.to_parquet(draft, index=False)
+        if suffix == ".parquet":
+            write_parquet(output, draft)
         else:
-            without_formulas(output).to_csv(
-                draft, index=False, sep="\t" if ".tsv" in draft.suffixes else ","
+            with draft.open("w", encoding="utf-8", newline="") as file:
+                write_text(output, file, "\t" if suffix == ".tsv" else ",")
+    tell(f"Wrote {options.out}.")
+
+
+def _check_outputs(model: Any, options: PredictOptions) -> None:
+    if not hasattr(model, "predict"):
+        raise ValueError(f"This {type(model).__name__} transforms tables. It makes no predictions.")
+    if options.proba and not hasattr(model, "predict_proba"):
+        raise ValueError("--proba needs a model that gives probabilities of classes. Leave it out.")
+    if options.interval is not None:
+        if not hasattr(model, "predict_interval"):
+            raise ValueError("--interval needs a regression from AutoStack or a search.")
+        if not 0 < options.interval < 1:
+            raise ValueError(
+                f"--interval is a share between 0 and 1, such as 0.9, not {options.interval:g}."
             )
-    tell(f"Wrote {len(output):,} predictions to {options.out}.")
 
 
-def _with_predictions(rows: pd.DataFrame, predictions: np.ndarray) -> pd.DataFrame:
-    columns = pd.DataFrame(predictions)
-    columns.columns = unique_names(["prediction"] * columns.shape[1], taken=rows.columns)
-    return pd.concat([rows, columns], axis=1)
+def _predicted(
+    model: Any, pieces: Pieces, options: PredictOptions, typed: bool
+) -> Iterator[pd.DataFrame]:
+    """Each piece with its predictions. Its own cells stay as written, unless they are `typed`."""
+    novelty, n_rows, n_empty = Novelty(training_table_of(model)), 0, 0
+    dtypes = _common_dtypes(pieces) if typed else {}
+    for piece in pieces:
+        kept = list(dict.fromkeys(options.keep or piece.cells))
+        require_columns(kept, piece.cells.columns)
+        novelty.count(piece)
+        n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
+        columns = {name: piece.cells[name] for name in kept}
+        for name in kept if typed else ():
+            values = piece.frame[name]
+            if dtypes[name] == "str" and values.dtype != "str":
+                values = spelt(piece.cells[name])
+            columns[name] = values.astype(dtypes[name])
+        names, outputs = zip(*_outputs(model, piece.frame, options), strict=True)
+        yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
+    novelty.tell()
+    if n_empty:
+        tell(f"Skipped {counted(n_empty, 'empty row')} between the others.")
+    tell(f"Predicted {counted(n_rows, 'row')}.")
+
+
+def _outputs(
+    model: Any, frame: pd.DataFrame, options: PredictOptions
+) -> Iterator[tuple[str, np.ndarray]]:
+    if options.proba:
+        names = [f"probability_{label}" for label in model.classes_]
+        yield from zip(names, model.predict_proba(frame).T, strict=True)
+    if options.interval is not None:
+        bounds = model.predict_interval(frame, options.interval)
+        yield from zip(("lower", "upper"), bounds.T, strict=True)
+    for column in np.asarray(model.predict(frame)).reshape(len(frame), -1).T:
+        yield "prediction", column
+
+
+def _common_dtypes(pieces: Pieces) -> dict[str, str]:
+    """A Parquet column has one type, though a gap or a word may turn up only in a late piece."""
+    filled: dict[str, set[str]] = defaultdict(set)
+    last, gappy = {}, set()
+    for piece in pieces:
+        for name, values in piece.frame.items():
+            last[name] = str(values.dtype)
+            filled[name] |= {last[name]} if piece.cells[name].count() else set()
+            gappy |= {name} if values.hasnans else set()
+    dtypes = {}
+    for name, found in filled.items():
+        wider = {"int64": "float64", "bool": "boolean"} if name in gappy or len(found) > 1 else {}
+        widened = {wider.get(dtype, dtype) for dtype in found or [last[name]]}
+        dtypes[name] = widened.pop() if len(widened) == 1 else "str"
+    return dtypes

@@ -6,44 +6,33 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from outfold import StackSearchClassifier, StackSearchRegressor
-from outfold.cli.text import describe_columns
+from outfold.cli.preparing import Prepared
+from outfold.cli.text import tell
 from outfold.engine.dataset import Dataset
 from outfold.engine.pool import Pool
-from outfold.learners.encoding.encoder import TableEncoder
 from outfold.search.encoding import encoded_where_needed
 from outfold.search.trainer import Trainer
 
 
-def search_for(
-    path: Path,
-    task: str,
-    settings: dict[str, Any],
-    features: pd.DataFrame,
-    target: pd.Series,
-    kinds: dict[str, str],
-) -> tuple[Any, pd.DataFrame]:
-    """An unfitted search, and the columns to fit it on."""
+def search_for(path: Path, data: Prepared, settings: dict[str, Any]) -> Any:
+    """An unfitted search, for the columns that are used."""
     models, budget = _read_models(path), settings["time_budget"]
     deadline = time.perf_counter() + (budget or np.inf)
-    encoder, _ = TableEncoder.fit(features, kinds)
-    features = features.drop(columns=list(encoder.left_out))
-    print(describe_columns(encoder.kinds, encoder.left_out))
-
-    regression = task == "regression"
-    data = Dataset.checked(features, target, "regressor" if regression else "classifier")
-    if features.isna().any(axis=None) or set(encoder.kinds.values()) - {"number", "boolean"}:
+    kinds = {name: feature["kind"] for name, feature in data.record["features"].items()}
+    features, regression = data.features[list(kinds)], data.task == "regression"
+    if features.isna().any(axis=None) or set(kinds.values()) - {"number", "boolean"}:
+        rows = Dataset.checked(features, data.target, "regressor" if regression else "classifier")
         with Pool(settings["n_jobs"]) as pool:
             trainer = Trainer(pool, "skip", deadline)
-            models, encoded = encoded_where_needed(models, data, encoder.kinds, trainer)
+            models, encoded = encoded_where_needed(models, rows, kinds, trainer)
         if encoded:
-            print(f"Categories, dates and gaps are encoded as numbers for: {', '.join(encoded)}.")
+            tell(f"Categories, dates and gaps are encoded as numbers for: {', '.join(encoded)}.")
     if budget and budget > 0:
         settings = settings | {"time_budget": max(deadline - time.perf_counter(), budget / 2)}
     search = StackSearchRegressor if regression else StackSearchClassifier
-    return search(models, **settings), features
+    return search(models, **settings, keep_rivals=True)
 
 
 def _read_models(path: Path) -> dict[str, Any]:

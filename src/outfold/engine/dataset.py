@@ -5,8 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
 from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
+from outfold.tables.limits import check_columns, check_rows
 from outfold.tables.schema import require_columns
 from outfold.tasks import Regression, Task, read_target
 
@@ -80,6 +82,9 @@ def _check_sizes(X: Any, **companions: Any) -> None:
             f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required. "
             "Give it a column besides the target."
         )
+    check_rows(n_rows)
+    if len(shape) == 2 and not sparse.issparse(X):  # Counts of words rightly have millions.
+        check_columns(X.shape[1])
     for name, values in companions.items():
         if values is None:
             continue

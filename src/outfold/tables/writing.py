@@ -5,9 +5,12 @@ import shutil
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
+from typing import TextIO
 
 import pandas as pd
+import pyarrow as pa
 
 _FORMULA = r"^(\s*[=+\-@]|[\t\r])"
 _NUMBER = r"[+-]?[\d.,]+([eE][+-]?\d+)?%?"
@@ -42,14 +45,38 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(path)
 
 
-def without_formulas(frame: pd.DataFrame) -> pd.DataFrame:
-    """Put an apostrophe before text that a spreadsheet would run. Numbers stay numbers."""
-    safe = frame.copy(deep=False)
-    for name in frame.select_dtypes(include=["object", "str", "category"]):
-        safe[name] = _as_text(frame[name])
-    return safe.set_axis(_as_text(frame.columns.to_series()), axis=1)
+def write_text(pieces: Iterable[pd.DataFrame], file: TextIO, separator: str = ",") -> None:
+    """Text that a spreadsheet would run gets an apostrophe before it. Numbers stay numbers."""
+    for number, piece in enumerate(pieces):
+        safe = pd.DataFrame({name: spelt(cells) for name, cells in piece.items()})
+        names = list(_without_formulas(piece.columns.to_series()))
+        for name in piece.select_dtypes(include=["object", "str", "category"]):
+            safe[name] = _without_formulas(safe[name])
+        safe.to_csv(
+            file, sep=separator, header=False if number else names, index=False, lineterminator="\n"
+        )
 
 
-def _as_text(cells: pd.Series) -> pd.Series:
+def write_parquet(pieces: Iterable[pd.DataFrame], path: Path) -> None:
+    """All pieces must have the same dtypes."""
+    from pyarrow.parquet import ParquetWriter
+
+    tables = (pa.Table.from_pandas(piece, preserve_index=False) for piece in pieces)
+    first = next(tables)
+    with ParquetWriter(path, first.schema) as writer:
+        for table in chain([first], tables):
+            writer.write_table(table)
+
+
+def spelt(cells: pd.Series) -> pd.Series:
+    """Cells as text. Each is spelt the same whatever gaps or times of day its neighbours have."""
+    if cells.dtype.kind == "M":
+        text = pa.array(cells).cast(pa.string()).to_pandas().set_axis(cells.index).astype("str")
+        return text.str.replace(r"\.0+($|[Z+-])", r"\1", regex=True).str.removesuffix(" 00:00:00")
+    text = cells.astype("str")
+    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+
+
+def _without_formulas(cells: pd.Series) -> pd.Series:
     text = cells.astype("str")
     return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

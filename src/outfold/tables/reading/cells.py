@@ -1,7 +1,8 @@
 """Cells as text, and the spellings of a gap."""
 
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,22 @@ GAPS_AMONG_VALUES = GAPS | {
 
 # Above this, a float no longer holds every whole number.
 LARGEST_EXACT_FLOAT = 2**53
+
+PIECE_ROWS = 50_000
+PIECE_CELLS = 5_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Rows of cells, indexed by their place in the file, and the cells of the header."""
+
+    body: pd.DataFrame
+    header: Sequence[str]
+    separator: str | None = None
+
+
+def rows_per_piece(n_columns: int) -> int:
+    return min(PIECE_ROWS, PIECE_CELLS // max(n_columns, 1))
 
 
 def as_text(cells: pd.Series) -> pd.Series:

@@ -1,8 +1,9 @@
 """Read all columns of a file, so that one column can settle what is ambiguous in another."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
 from typing import TypeVar
 
 import pandas as pd
@@ -14,61 +15,100 @@ from .kinds import guess_kind, holds_identifiers, kind_of_words
 T = TypeVar("T")
 
 
-def read_columns(
-    cells: pd.DataFrame,
-    *,
-    separator: str | None,
-    dayfirst: bool | None,
-    kinds: Mapping[str, str],
-    remembered: Mapping[str, ColumnFormat],
-) -> dict[str, Column]:
-    """Read each column, with the format that a later file should be read by."""
-    expected = dict(remembered)
-    for name, kind in kinds.items():
-        if name not in expected or expected[name].kind != kind:
-            expected[name] = ColumnFormat(kind)
-    # No model needs the extra columns of a later file, so they must not stop the reading.
-    extras = {name for name in cells if remembered and name not in expected}
+@dataclass(frozen=True)
+class ColumnReader:
+    """`unused` columns never stop the reading. `proven` is what the file's other pieces show."""
 
-    def read(name: str, series: pd.Series) -> Column:
-        if name in expected:
-            return read_column(series, expected[name], stripped=True)
-        return _read_unknown(series, strict=name not in extras)
+    dayfirst: bool | None
+    kinds: Mapping[str, str]
+    remembered: Mapping[str, ColumnFormat]
+    unused: Collection[str] = ()
+    proven: Mapping[str, ColumnFormat] = field(default_factory=dict)
 
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow does the work, outside the GIL.
-        columns = dict(
-            zip(cells, pool.map(read, cells, [cells[name] for name in cells]), strict=True)
-        )
-
-    file_decimal = _agreed(column.format.decimal for column in columns.values())
-    file_dayfirst = _agreed(column.format.dayfirst for column in columns.values())
-    for name, column in columns.items():
-        hint = expected.get(name) or ColumnFormat(column.format.kind)
-        if hint.kind == "number":
-            kept_decimal = hint.decimal if hint.separator == separator else None
-            decimal = column.format.decimal or file_decimal or kept_decimal
-            decimal = decimal or _usual_decimal(column.ambiguous_cell, separator, name in kinds)
-            settled = replace(column.format, decimal=decimal, separator=separator)
-        elif hint.kind == "date":
-            order = _first(column.format.dayfirst, dayfirst, file_dayfirst, hint.dayfirst)
-            settled = replace(column.format, dayfirst=order)
-        else:
-            settled = column.format
-
-        if (cell := column.ambiguous_cell) is not None:
-            if settled.decimal is not None or settled.dayfirst is not None:
-                hint = replace(hint, decimal=settled.decimal, dayfirst=settled.dayfirst)
-                column = read_column(cells[name], hint, stripped=True)
-            elif name in extras:
-                column = _read_words(cells[name])
-                settled = column.format
+    def read(self, cells: pd.DataFrame, separator: str | None) -> dict[str, Column]:
+        """Read each column, with the format that a later file should be read by."""
+        columns = self._read_apart(cells)
+        own = {name: _joined(c.format, self.proven.get(name)) for name, c in columns.items()}
+        file_decimal = _agreed(format.decimal for format in own.values())
+        file_dayfirst = _agreed(format.dayfirst for format in own.values())
+        for name, column in columns.items():
+            hint, settled = self._expected(name) or ColumnFormat(own[name].kind), own[name]
+            if hint.kind == "number":
+                kept_decimal = hint.decimal if hint.separator == separator else None
+                usual = _usual_decimal(column.ambiguous_cell, separator, name in self.kinds)
+                decimal = _first(settled.decimal, file_decimal, kept_decimal, usual)
+                settled = replace(settled, decimal=decimal, separator=separator)
             elif hint.kind == "date":
-                refuse_ambiguous_dates(column)
-            else:
-                raise _ambiguous_number(name, cell)
-        is_remembered = name in remembered and remembered[name].kind == settled.kind
-        columns[name] = replace(column, format=remembered[name] if is_remembered else settled)
-    return columns
+                order = _first(settled.dayfirst, self.dayfirst, file_dayfirst, hint.dayfirst)
+                settled = replace(settled, dayfirst=order)
+
+            if (cell := column.ambiguous_cell) is not None:
+                if settled.decimal is not None or settled.dayfirst is not None:
+                    hint = replace(hint, decimal=settled.decimal, dayfirst=settled.dayfirst)
+                    column = read_column(cells[name], hint, stripped=True)
+                elif self._is_unused(name):
+                    column = _read_words(cells[name])
+                    settled = column.format
+                elif hint.kind == "date":
+                    refuse_ambiguous_dates(column)
+                else:
+                    raise _ambiguous_number(name, cell)
+            kept = self.remembered.get(name, settled)
+            columns[name] = replace(column, format=kept if kept.kind == settled.kind else settled)
+        return columns
+
+    def proven_with(
+        self, cells: pd.DataFrame, earlier: Mapping[str, ColumnFormat]
+    ) -> dict[str, ColumnFormat]:
+        """Add what this piece of a file proves about its columns to what `earlier` ones did."""
+        proven = dict(earlier)
+        for name, column in self._read_apart(cells).items():
+            found, before = column.format, earlier.get(name, column.format)
+            marks, orders = {found.decimal, before.decimal}, {found.dayfirst, before.dayfirst}
+            if (marks == {".", ","} or orders == {True, False}) and not self._is_unused(name):
+                raise ValueError(
+                    f"Column {name!r} changes its decimal mark or its order of day and month, at "
+                    f"the latest by row {cells.index[-1]}. Write it in one way, or split the file."
+                )
+            proven[name] = _joined(found, before)
+        return proven
+
+    def _read_apart(self, cells: pd.DataFrame) -> dict[str, Column]:
+        def read(name: str, series: pd.Series) -> Column:
+            if expected := self._expected(name):
+                return read_column(series, expected, stripped=True)
+            return _read_unknown(series, strict=not self._is_unused(name))
+
+        self._refuse_unknown_names(list(cells))
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow does the work, outside the GIL.
+            columns = pool.map(read, cells, [cells[name] for name in cells])
+            return dict(zip(cells, columns, strict=True))
+
+    def _expected(self, name: str) -> ColumnFormat | None:
+        remembered, kind = self.remembered.get(name), self.kinds.get(name)
+        if kind is None or (remembered and remembered.kind == kind):
+            return remembered
+        return ColumnFormat(kind)
+
+    def _is_unused(self, name: str) -> bool:
+        """No model needs the extra columns of a later file, either."""
+        return name in self.unused or bool(self.remembered and not self._expected(name))
+
+    def _refuse_unknown_names(self, columns: list[str]) -> None:
+        for name in self.kinds:
+            if name not in columns and name not in self.remembered:
+                nearest = get_close_matches(str(name), columns, n=1, cutoff=0)[0]
+                raise ValueError(
+                    f"column_kinds (--column-kinds) names {name!r}, but there is no such column. "
+                    f"The nearest name is {nearest!r}."
+                )
+
+
+def _joined(found: ColumnFormat, elsewhere: ColumnFormat | None) -> ColumnFormat:
+    if elsewhere is None:
+        return found
+    decimal = _first(found.decimal, elsewhere.decimal)
+    return replace(found, decimal=decimal, dayfirst=_first(found.dayfirst, elsewhere.dayfirst))
 
 
 def _read_unknown(cells: pd.Series, strict: bool) -> Column:

@@ -1,8 +1,12 @@
 """From the bytes of a text file to its characters and its dialect."""
 
+import io
 import mmap
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import IO
 
 Content = bytes | mmap.mmap
 
@@ -10,7 +14,9 @@ SEPARATORS = (",", ";", "\t", "|")
 ONE_COLUMN = "\x1f"  # A separator that never occurs.
 
 # Decoding all of a large file would take longer than splitting it.
-_OPENING_BYTES = 8_000_000
+OPENING_BYTES = 8_000_000
+_LINE_END = re.compile(rb"[\r\n]")
+_MARK = "\N{BYTE ORDER MARK}"
 _SNIFFED_CHARACTERS = 20_000
 _SNIFFED_LINES = 100
 
@@ -26,7 +32,7 @@ def decode_opening(data: Content, encoding: str | None) -> tuple[str, str]:
     """The first lines of a large file or all of a small one, and their encoding."""
     from charset_normalizer import from_bytes
 
-    end = data.find(b"\n", _OPENING_BYTES)
+    end = found.start() if (found := _LINE_END.search(data, OPENING_BYTES)) else 0
     opening = data[: end + end % 2] if end > 0 else data[:]  # UTF-16 needs an even length.
     if encoding is None:
         matches = from_bytes(opening, cp_isolation=["utf_8", "utf_16", "cp1252"])
@@ -43,8 +49,20 @@ def decode_opening(data: Content, encoding: str | None) -> tuple[str, str]:
 
 
 def decode(data: Content, encoding: str) -> str:
+    with _explaining_faults(encoding):
+        return str(data, encoding).removeprefix(_MARK)
+
+
+def decoded_lines(file: IO[bytes], encoding: str) -> Iterator[str]:
+    with _explaining_faults(encoding), io.TextIOWrapper(file, encoding, newline="") as text:
+        yield text.readline().removeprefix(_MARK)
+        yield from text
+
+
+@contextmanager
+def _explaining_faults(encoding: str) -> Iterator[None]:
     try:
-        return str(data, encoding).removeprefix("\N{BYTE ORDER MARK}")
+        yield
     except (LookupError, UnicodeError) as error:
         raise ValueError(
             f"The file cannot be read as {encoding} ({error}). Name another encoding "

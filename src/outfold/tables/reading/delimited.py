@@ -1,71 +1,60 @@
-"""Split CSV and other delimited text into cells."""
+"""Split CSV and other delimited text into cells, whole or in pieces."""
 
-import csv
-import re
-from collections import Counter
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from typing import IO
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import as_text, lowest_byte
-from .decoding import ONE_COLUMN, SEPARATORS, Content, Dialect, decode, decode_opening, sniff
-from .header import HEAD_ROWS, find_header, name_columns
-
-_LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
+from .cells import Block, as_text, lowest_byte, rows_per_piece
+from .decoding import Content, decode, decoded_lines
+from .layout import Layout, lines_of, split_rows
 
 
-def read_delimited(
-    data: Content,
-    encoding: str | None,
-    separator: str | None,
-    header: int | None,
-    known_names: Collection[str],
-) -> tuple[pd.DataFrame, str]:
-    """The cells as stripped text, indexed by line number, and the separator between them."""
-    opening, encoding = decode_opening(data, encoding)
-    dialect = sniff(opening, separator)
-    head = dict(islice(_rows(opening, dialect), HEAD_ROWS + (header or 0)))
-    header_line = find_header(head, header, known_names)
-    names = head.get(header_line, [])
-    if separator is None and dialect.separator == ONE_COLUMN:
-        _refuse_unsplit(head.get(header_line, [""])[0])
-
-    below = {line: row for line, row in head.items() if line > header_line}
-    width = _width(names, list(below.values()))
-    utf8 = data if encoding == "utf_8" else decode(data, encoding).encode()
-    body = _split_quickly(utf8, dialect, min(below), width) if below else None
+def read_delimited(data: Content, layout: Layout) -> Block:
+    """The cells as stripped text, indexed by line number."""
+    first = layout.first_line
+    utf8 = data if layout.encoding == "utf_8" else decode(data, layout.encoding).encode()
+    body = _split_quickly(utf8, layout, first, skipped=first - 1)
     if body is None:
-        body = _split_carefully(decode(data, encoding), dialect, header_line, width)
-    return name_columns(body, names[:width], known_names), dialect.separator
+        lines = islice(lines_of(decode(data, layout.encoding)), first - 1, None)
+        body = _as_frame(split_rows(lines, layout.dialect, first), layout)
+    return Block(body, layout.names, layout.dialect.separator)
 
 
-def _refuse_unsplit(name: str) -> None:
-    if any(separator in name for separator in SEPARATORS):
-        raise ValueError(
-            f"The rows do not split evenly, so {name[:60]!r} would be one column. Name the "
-            "separator with separator (--separator)."
-        )
+def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Block]:
+    size, first = rows_per_piece(layout.width), layout.first_line
+    lines = islice(decoded_lines(file, layout.encoding), first - 1, None)
+    while piece := list(islice(lines, size)):
+        body = _split_quickly("".join(piece).encode(), layout, first)
+        if body is None:
+            # The piece may end inside a quoted cell, so rows are counted in place of lines.
+            extra: list[str] = []
+            rows = split_rows(chain(piece, _noting(lines, extra)), layout.dialect, first)
+            body = _as_frame(islice(rows, size), layout)
+            first += len(extra)
+        yield Block(body, layout.names, layout.dialect.separator)
+        first += len(piece)
 
 
-def _width(names: list[str], rows: list[list[str]]) -> int:
-    """The cells that each row must have. The header may differ only by empty cells at the end."""
-    usual = Counter(map(len, rows)).most_common(1)[0][0] if rows else len(names)
-    spare = [*names[usual:], *(cell for row in rows for cell in row[len(names) :])]
-    return len(names) if names and any(spare) else usual
+def _noting(lines: Iterator[str], taken: list[str]) -> Iterator[str]:
+    for line in lines:
+        taken.append(line)
+        yield line
 
 
 def _split_quickly(
-    utf8: Content, dialect: Dialect, first_line: int, width: int
+    utf8: Content, layout: Layout, first_line: int, skipped: int = 0
 ) -> pd.DataFrame | None:
     """Split with Arrow, if every line is exactly one row of the right width."""
+    dialect = layout.dialect
     has_quotes = utf8.find(dialect.quote.encode()) >= 0
     if has_quotes and utf8.find(f"{dialect.separator} {dialect.quote}".encode()) >= 0:
         return None  # Arrow does not see a quote that follows a space.
-    names = [str(position) for position in range(width)]
-    layout = pyarrow.csv.ParseOptions(
+    names = [str(position) for position in range(layout.width)]
+    marks = pyarrow.csv.ParseOptions(
         delimiter=dialect.separator,
         quote_char=dialect.quote,
         escape_char=dialect.escape or False,
@@ -76,9 +65,12 @@ def _split_quickly(
         null_values=[""],
         strings_can_be_null=True,
     )
-    start = pyarrow.csv.ReadOptions(column_names=names, skip_rows=first_line - 1)
+    # Each block becomes a chunk of every column, and a wide table would be all chunks.
+    block_size = min(max(2**22, layout.width * 2**14), 2**28)
+    start = pyarrow.csv.ReadOptions(column_names=names, skip_rows=skipped, block_size=block_size)
+    memory = pa.system_memory_pool()  # Arrow's own is slow the first time that it grows.
     try:
-        table = pyarrow.csv.read_csv(pa.BufferReader(utf8), start, layout, as_strings)
+        table = pyarrow.csv.read_csv(pa.BufferReader(utf8), start, marks, as_strings, memory)
     except pa.ArrowInvalid:
         return None
     if has_quotes and any(lowest_byte(column, "uint8") <= ord("\r") for column in table.columns):
@@ -87,51 +79,15 @@ def _split_quickly(
     return table.to_pandas().set_axis(lines).apply(as_text)
 
 
-def _split_carefully(text: str, dialect: Dialect, header_line: int, width: int) -> pd.DataFrame:
-    rows = {line: row for line, row in _rows(text, dialect) if line > header_line}
+def _as_frame(numbered: Iterable[tuple[int, list[str]]], layout: Layout) -> pd.DataFrame:
+    rows, width, separator = dict(numbered), layout.width, layout.dialect.separator
     for line, row in rows.items():
         if len(row) != width:
             raise ValueError(
                 f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)} where {width} were "
-                f"expected: {dialect.separator.join(row)[:60]!r}. Correct or remove the line "
-                f"(a cell that holds {dialect.separator!r} needs quotes), or pass separator "
+                f"expected: {separator.join(row)[:60]!r}. Correct or remove the line "
+                f"(a cell that holds {separator!r} needs quotes), or pass separator "
                 "(--separator) or header (--header)."
             )
     body = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(width), dtype="str")
     return body.apply(as_text)
-
-
-def _rows(text: str, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
-    """The stripped cells of each row that is not empty, with the line on which it starts."""
-    row_lines: list[str] = []
-
-    def lines() -> Iterator[str]:
-        for match in _LINE.finditer(text):
-            row_lines.append(match[0])
-            yield match[0]
-
-    def split(source: Iterator[str], strict: bool) -> Iterator[list[str]]:
-        return csv.reader(
-            source,
-            delimiter=dialect.separator,
-            quotechar=dialect.quote,
-            escapechar=dialect.escape,
-            skipinitialspace=True,
-            strict=strict,
-        )
-
-    line = 1
-    try:
-        for row in split(lines(), strict=False):
-            if len(row_lines) > 1:  # A stray quote would swallow the rows after it.
-                next(split(iter(row_lines), strict=True))
-            cells = [cell.strip() for cell in row]
-            if any(cells):
-                yield line, cells
-            line += len(row_lines)
-            row_lines.clear()
-    except csv.Error as error:
-        raise ValueError(
-            f"A quote on line {line} is not closed where its cell ends ({error}). Close it, or "
-            "double it if it is part of the text."
-        ) from error

@@ -5,13 +5,17 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pandas as pd
 
-from .cells import GAPS_AMONG_VALUES, tidy
+from .cells import GAPS_AMONG_VALUES, Block, tidy
 from .dates import looks_like_date
 from .numbers import looks_like_number
 from .words import looks_like_boolean
 
 HEAD_ROWS = 100
 NO_HEADER = 0
+NO_ROWS = (
+    "There are column names but no rows. Export the table again, or pass header=0 "
+    "(--header 0) if its only row is data."
+)
 
 Rows = Mapping[int, Sequence[str]]
 
@@ -86,12 +90,10 @@ def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return len(words), len(words & below)
 
 
-def name_columns(
-    body: pd.DataFrame, header_cells: Sequence[str], known_names: Collection[str]
-) -> pd.DataFrame:
+def name_columns(block: Block, known_names: Collection[str]) -> pd.DataFrame:
     """Name the columns, and drop empty rows and the empty columns that have no name."""
     known_by_key = {_name_key(name): name for name in known_names}
-    written = [tidy(cell) for cell in header_cells]
+    body, written = block.body, [tidy(cell) for cell in block.header]
     written += [""] * (body.shape[1] - len(written))
     positions: dict[str, int] = {}
     for position, cell in enumerate(written):
@@ -112,10 +114,7 @@ def name_columns(
     if all(cells.hasnans for _, cells in table.items()):
         table = table.dropna(how="all")
     if table.empty:
-        raise ValueError(
-            "There are column names but no rows. Export the table again, or pass header=0 "
-            "(--header 0) if its only row is data."
-        )
+        raise ValueError(NO_ROWS)
     return table
 
 

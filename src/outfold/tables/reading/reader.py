@@ -3,16 +3,20 @@
 import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
-from difflib import get_close_matches
 from pathlib import Path
+from typing import Self
 
 import pandas as pd
 
-from .columns import read_columns
+from outfold.tables.limits import check_rows
+
+from .columns import ColumnReader
 from .formats import ColumnFormat
-from .sources import read_cells
+from .header import name_columns
+from .sources import Source
 
 _TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\b", re.IGNORECASE)
 
@@ -42,6 +46,22 @@ class Reading:
     formats: dict[str, ColumnFormat]
     unreadable: dict[str, int]
     empty_rows: int
+
+    @classmethod
+    def of(cls, cells: pd.DataFrame, separator: str | None, reader: ColumnReader) -> Self:
+        columns = reader.read(cells, separator)
+        frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=False)
+        return cls(
+            frame=frame.reset_index(drop=True),
+            cells=cells.reset_index(drop=True),
+            formats={name: column.format for name, column in columns.items()},
+            empty_rows=count_empty_rows(cells, separator),
+            unreadable={
+                name: len(column.misfits)
+                for name, column in columns.items()
+                if column.misfits is not None
+            },
+        )
 
 
 def read_table(
@@ -100,61 +120,54 @@ def read_file(
     dayfirst: bool | None = None,
     column_kinds: Mapping[str, str] | None = None,
     formats: Mapping[str, ColumnFormat] | None = None,
+    unused: Collection[str] = (),
 ) -> Reading:
     """Read a file as `read_table` does, and tell how.
 
     Columns named in `formats`, taken from an earlier `Reading`, keep their kind however few rows
-    this file has. Their names are matched whatever their letter case and spaces.
+    this file has. Their names are matched whatever their letter case and spaces. Those named in
+    `unused` are read as words where they would otherwise stop the reading.
     """
-    kinds, remembered = column_kinds or {}, formats or {}
+    known = list(formats or {})
+    with naming_the_file(path):
+        block = Source(Path(path).expanduser(), encoding, separator, header, sheet, known).whole()
+        cells = name_columns(block, set(known))
+        check_rows(len(cells))
+        refuse_totals_row(cells, [cells])
+        reader = ColumnReader(dayfirst, column_kinds or {}, formats or {}, unused)
+        return Reading.of(cells, block.separator, reader)
+
+
+@contextmanager
+def naming_the_file(path: str | os.PathLike[str]) -> Iterator[None]:
     try:
-        cells, separator = read_cells(
-            Path(path).expanduser(),
-            encoding=encoding,
-            separator=separator,
-            header=header,
-            sheet=sheet,
-            known_names=list(remembered),
-        )
-        _refuse_unknown_names([name for name in kinds if name not in remembered], list(cells))
-        _refuse_totals_row(cells)
-        columns = read_columns(
-            cells, separator=separator, dayfirst=dayfirst, kinds=kinds, remembered=remembered
-        )
+        yield
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from error
-    frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=False)
-    return Reading(
-        frame=frame.reset_index(drop=True),
-        cells=cells.reset_index(drop=True),
-        formats={name: column.format for name, column in columns.items()},
-        empty_rows=int(cells.index[-1] - cells.index[0]) + 1 - len(cells),
-        unreadable={
-            name: len(column.misfits)
-            for name, column in columns.items()
-            if column.misfits is not None
-        },
-    )
 
 
-def _refuse_unknown_names(names: list[str], columns: list[str]) -> None:
-    for name in names:
-        if name not in columns:
-            nearest = get_close_matches(str(name), columns, n=1, cutoff=0)[0]
-            raise ValueError(
-                f"column_kinds (--column-kinds) names {name!r}, but there is no such column. "
-                f"The nearest name is {nearest!r}."
-            )
+def count_empty_rows(cells: pd.DataFrame, separator: str | None) -> int:
+    """The rows that were dropped between these. In text, a cell can take several lines."""
+    skipped = int(cells.index[-1] - cells.index[0]) + 1 - len(cells)
+    if skipped and separator is not None:
+        skipped -= sum(
+            int(text.iloc[:-1].str.count("\r\n|\r|\n").sum()) for _, text in cells.items()
+        )
+    return skipped
 
 
-def _refuse_totals_row(cells: pd.DataFrame) -> None:
+def refuse_totals_row(last_piece: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> None:
     """Stop at a last row that is labelled as a total and adds up, as it would pass for data."""
-    if len(cells) < 3 or not any(_TOTAL.match(str(cell)) for cell in cells.iloc[-1]):
+    if not any(_TOTAL.match(str(cell)) for cell in last_piece.iloc[-1]):
         return
-    for name in cells:
-        numbers = ColumnFormat("number").parse(cells[name])
-        total = numbers.iloc[-1]
-        if total and math.isclose(total, numbers.iloc[:-1].sum(), rel_tol=1e-3):
+    n_rows, sums = 0, dict.fromkeys(last_piece, 0.0)
+    for piece in pieces:
+        n_rows += len(piece)
+        numbers = {name: ColumnFormat("number").parse(piece[name]) for name in sums}
+        sums = {name: total + numbers[name].sum() for name, total in sums.items()}
+    for name, values in numbers.items() if n_rows >= 3 else ():
+        total = values.iloc[-1]
+        if total and math.isclose(total, sums[name] - total, rel_tol=1e-3):
             raise ValueError(
-                f"Row {cells.index[-1]} holds totals, such as that of column {name!r}. Remove it."
+                f"Row {values.index[-1]} holds totals, such as that of column {name!r}. Remove it."
             )

@@ -8,14 +8,14 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, cell_text
+from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, Block, as_text, cell_text
 from .dates import DATE_DTYPE
-from .header import HEAD_ROWS, find_header, name_columns
+from .header import HEAD_ROWS, find_header
 
 
 def read_workbook(
     data: bytes, sheet: str | int | None, header: int | None, known_names: Collection[str]
-) -> pd.DataFrame:
+) -> Block:
     """The cells, indexed by row number. Columns of numbers or of dates keep their type."""
     rows = dict(enumerate(_sheet_rows(data, sheet), start=1))
     spelt = ((number, [cell_text(cell) for cell in row]) for number, row in rows.items())
@@ -25,7 +25,7 @@ def read_workbook(
     below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
     columns = range(len(rows[1]))
     body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)
-    return name_columns(body.apply(_typed), head.get(header_row, []), known_names)
+    return Block(body.apply(_typed), head.get(header_row, []))
 
 
 def _sheet_rows(data: bytes, sheet: str | int | None) -> Sequence[Sequence[Any]]:

@@ -1,0 +1,113 @@
+"""`outfold evaluate`, and the test rows of `outfold fit --test`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from outfold import evaluate, load
+from outfold.cli.examples import Examples
+from outfold.cli.novelty import Novelty
+from outfold.cli.options import EvaluateOptions, ReadOptions
+from outfold.cli.record import TrainingTable, training_table_of
+from outfold.cli.text import counted, print_json, records, scores_text, tell
+from outfold.tables.reading import ColumnFormat, read_file
+from outfold.tables.reading.cells import as_text
+from outfold.tables.reading.reader import naming_the_file
+from outfold.tables.schema import require_columns
+
+
+def evaluate_file(
+    model_path: Path, path: Path, options: EvaluateOptions, reading: ReadOptions
+) -> None:
+    model = load(model_path, trust=options.trust)
+    record = training_table_of(model)
+    if record and options.target:  # The same target, under another name.
+        format = record["formats"][record["target"]]
+        record["formats"] = record["formats"] | {options.target: format}
+    target = options.target or (record["target"] if record else None)
+    if target is None:
+        raise ValueError(f"{model_path} does not name its target. Name the column with --target.")
+    rows = ScoredRows.read(path, reading, record, target, getattr(model, "classes_", None))
+    scores = rows.scores(model)
+    if options.json:
+        print_json(rows.as_json(scores))
+    else:
+        print(rows.as_text(scores))
+
+
+@dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """A file's test rows, less those without a target or with a class unknown to the model."""
+
+    name: str
+    features: pd.DataFrame
+    target: pd.Series
+    weights: pd.Series | None
+    unlabelled: int
+    of_unknown_class: int
+
+    @classmethod
+    def read(
+        cls,
+        path: Path,
+        reading: ReadOptions,
+        record: TrainingTable | None,
+        target: str,
+        classes: np.ndarray | None,
+    ) -> Self:
+        table = read_file(
+            path, **reading.as_keywords(), formats=record["formats"] if record else {}
+        )
+        tell(f"Read {path.name}: {counted(len(table.frame), 'row')} to test on.")
+        with naming_the_file(path):
+            require_columns([target, *(record["features"] if record else ())], table.frame.columns)
+            rows, weights = Examples.of(table, target), None
+            if record and (weight := record["weight"]):
+                if weight in rows.frame:
+                    weights = rows.weights(weight)
+                else:
+                    tell(f"It has no column {weight!r}, so all of its rows weigh the same.")
+            values = rows.target
+            if classes is not None:
+                values = _as_classes(values, classes, table.formats[target])
+        novelty = Novelty(record)
+        novelty.count(table)
+        novelty.tell()
+        weights = None if weights is None else weights[values.index]
+        unknown = len(rows.target) - len(values)
+        features = rows.frame.loc[values.index]
+        return cls(path.name, features, values, weights, rows.unlabelled, unknown)
+
+    def scores(self, model: Any) -> pd.DataFrame:
+        return evaluate(model, self.features, self.target, self.weights)
+
+    def as_text(self, scores: pd.DataFrame) -> str:
+        weighted = "" if self.weights is None else f", weighted by {self.weights.name!r}"
+        heading = f"On {counted(len(self.target), 'row')} of {self.name}{weighted}:"
+        return "\n".join([heading, scores_text(scores), *scores.attrs["notes"]])
+
+    def as_json(self, scores: pd.DataFrame) -> dict[str, Any]:
+        return {
+            "rows": len(self.target),
+            "rows_without_target": self.unlabelled,
+            "rows_of_unknown_class": self.of_unknown_class,
+            "weighted": self.weights is not None,
+            "scores": records(scores),
+            "notes": scores.attrs["notes"],
+        }
+
+
+def _as_classes(values: pd.Series, classes: np.ndarray, format: ColumnFormat) -> pd.Series:
+    """Match labels by their meaning: the model's TRUE is this file's true."""
+    meanings = format.parse(as_text(pd.Series(classes))).tolist()
+    codes = values.map({meaning: code for code, meaning in enumerate(meanings)})
+    if len(unknown := values[codes.isna()]):
+        example = f"a class that the model does not know, such as {unknown.tolist()[0]!r}"
+        if len(unknown) == len(values):
+            raise ValueError(f"Every row has {example}. One that it knows is {meanings[0]!r}.")
+        tell(f"Left out {counted(len(unknown), 'row')} with {example}.")
+    codes = codes.dropna().astype(int)
+    return pd.Series(classes[codes.to_numpy()], index=codes.index, name=values.name)

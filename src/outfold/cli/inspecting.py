@@ -1,0 +1,55 @@
+"""`outfold inspect`."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from outfold import load
+from outfold.cli.options import ModelOptions
+from outfold.cli.record import training_table_of
+from outfold.cli.summary import summary_of
+from outfold.cli.text import columns_text, counted, leaderboard_text, listed, print_json
+from outfold.storage.model_file import read_manifest
+
+
+def inspect_file(path: Path, options: ModelOptions) -> None:
+    manifest = read_manifest(path)
+    model = load(path, trust=options.trust) if options.trust or not manifest["pickled"] else None
+    try:
+        facts = {"file": str(path), **_stated(manifest)}
+        facts |= {} if model is None else summary_of(model)
+        text = _as_text(facts, model)
+    except (KeyError, AttributeError) as error:
+        raise ValueError(f"{path} is not an Outfold model file, or it is damaged.") from error
+    if options.json:
+        print_json(facts)
+    else:
+        print(text)
+
+
+def _stated(manifest: dict[str, Any]) -> dict[str, Any]:
+    """What can be told without building the model. The manifest has no kinds of column."""
+    facts = {key: manifest[key] for key in ("model", "format", "versions", "pickled", "verdict")}
+    leaderboard = [{"model": name, **row} for name, row in manifest["scores"].items()]
+    return facts | {"columns": dict.fromkeys(manifest["columns"]), "leaderboard": leaderboard}
+
+
+def _as_text(facts: dict[str, Any], model: Any) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in facts["versions"].items())
+    lines = [f"{facts['file']}: {facts['model']}, format {facts['format']}, saved with {versions}."]
+    if facts["pickled"]:
+        lines.append(f"It loads only with --trust, since it holds {', '.join(facts['pickled'])}.")
+    if record := training_table_of(model):
+        rows = counted(record["rows"], "row")
+        lines += [f"It predicts {record['target']!r} by {facts['task']}, from {rows} of training."]
+        lines += [columns_text(record, most=None)]
+    elif facts["columns"]:
+        lines.append(f"Columns: {listed(list(facts['columns']), most=None)}.")
+    if "classes" in facts:
+        lines.append(f"Classes: {listed(facts['classes'], most=None)}.")
+    if facts["leaderboard"]:
+        lines += ["", leaderboard_text(pd.DataFrame(facts["leaderboard"]).set_index("model"))]
+    if facts["verdict"]:
+        lines += ["", facts["verdict"]]
+    return "\n".join(lines)

@@ -1,0 +1,151 @@
+"""From a file to what `fit` trains on. Each decision is shown before the work starts."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from outfold.cli.examples import Examples
+from outfold.cli.giveaways import giveaways
+from outfold.cli.options import FitOptions, ReadOptions
+from outfold.cli.record import Feature, TrainingTable, feature_of
+from outfold.cli.text import columns_text, counted, formats_text, tell
+from outfold.learners.encoding.kinds import column_format, reason_to_leave_out
+from outfold.tables.reading import read_file
+from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, as_text
+from outfold.tables.schema import require_columns
+from outfold.tasks import read_target
+
+
+@dataclass(frozen=True, eq=False)
+class Prepared:
+    """`features` still holds the columns that were found to be of no use."""
+
+    features: pd.DataFrame
+    target: pd.Series
+    weights: pd.Series | None
+    groups: pd.Series | None
+    task: str
+    record: TrainingTable
+    unlabelled: int
+    giveaways: list[str]
+
+
+def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
+    named = _named_columns(options)
+    unused = [*options.drop, *filter(None, [options.group])]
+    table = read_file(path, **reading.as_keywords(), unused=unused)
+    require_columns(named, table.frame.columns)
+    n_rows, n_columns = table.frame.shape
+    tell(f"Read {path.name}: {counted(n_rows, 'row')}, {counted(n_columns, 'column')}.")
+    if written := formats_text(table.formats):
+        tell(written)
+    for name, count in table.unreadable.items():
+        tell(f"Column {name!r}: {counted(count, 'unreadable cell')}, taken as missing.")
+
+    rows = Examples.of(table, options.target)
+    task, target = _task_and_target(rows.target, table.cells[options.target], options)
+    weights = rows.weights(options.weight) if options.weight else None
+    groups = rows.complete_column(options.group, "group") if options.group else None
+    set_aside = dict.fromkeys(options.drop, "--drop") | {
+        name: role
+        for name, role in ((options.group, "groups"), (options.weight, "weights"))
+        if name
+    }
+    features = rows.frame.drop(columns=list(set_aside))
+    if options.time_column:
+        rows.complete_column(options.time_column, "time")
+    used, useless = _survey(features, reading.kinds(), options.time_column)
+    needed = {*used, options.target, options.weight}
+    record = TrainingTable(
+        rows=len(target),
+        target=options.target,
+        weight=options.weight,
+        features=used,
+        left_out=set_aside | useless,
+        formats={name: format for name, format in table.formats.items() if name in needed},
+    )
+    tell(columns_text(record))
+    suspects = giveaways(features[list(used)], target, classes=task == "classification")
+    for name in suspects:
+        tell(
+            f"Warning: {name!r} all but gives {options.target!r} away. If it will not be known "
+            "when you predict, leave it out with --drop."
+        )
+    return Prepared(features, target, weights, groups, task, record, rows.unlabelled, suspects)
+
+
+def _named_columns(options: FitOptions) -> list[str]:
+    """The columns that flags name. Each can play one part."""
+    flags: dict[str, str] = {}
+    for flag, name in [
+        ("--target", options.target),
+        ("--group", options.group),
+        ("--weight", options.weight),
+        ("--time-column", options.time_column),
+        *(("--drop", name) for name in options.drop),
+    ]:
+        is_redundant = flag == "--drop" and name in (options.group, options.weight)
+        if name is not None and flags.setdefault(name, flag) != flag and not is_redundant:
+            raise ValueError(f"{flags[name]} and {flag} both name {name!r}. Leave one out.")
+    return list(flags)
+
+
+def _task_and_target(
+    target: pd.Series, cells: pd.Series, options: FitOptions
+) -> tuple[str, pd.Series]:
+    if target.dtype.kind == "M":
+        raise ValueError(
+            f"The target {target.name!r} holds dates. Predict a number of days instead."
+        )
+    task, reason = (options.task, "as asked") if options.task else _choose_task(target)
+    if task == "regression":
+        read_target(target, "regressor", "log" if options.log_target else None)
+    elif options.log_target:
+        raise ValueError("--log-target is for regression, but the target holds classes.")
+    else:
+        target = _as_labels(target, cells[target.index])
+        read_target(target, "classifier")
+    tell(f"Predicting {target.name!r} by {task}, {reason}.")
+    return task, target
+
+
+def _choose_task(target: pd.Series) -> tuple[str, str]:
+    distinct = target.nunique()
+    if target.dtype.kind not in "iuf" or distinct == 2:
+        return "classification", f"since it has {distinct:,} labels"
+    hint = " (if they are classes, pass --task classification)" if distinct <= 20 else ""
+    return "regression", f"since it holds numbers{hint}"
+
+
+def _as_labels(target: pd.Series, cells: pd.Series) -> pd.Series:
+    """Predictions should read TRUE, 1 or 1.5 if the file does."""
+    if target.dtype.kind not in "bf" or cells.dtype.kind == "b":
+        return target
+    if (
+        target.dtype.kind == "f"
+        and ((target % 1 == 0) & (target.abs() < LARGEST_EXACT_FLOAT)).all()
+    ):
+        return target.astype("int64")
+    return as_text(cells).groupby(target).transform("first")
+
+
+def _survey(
+    features: pd.DataFrame, declared: dict[str, str], time_column: str | None
+) -> tuple[dict[str, Feature], dict[str, str]]:
+    """The columns to use, and why the others are of no use, by the learners' own rules."""
+    used, useless = {}, {}
+    for name, column in features.items():
+        kind = column_format(column, declared.get(name)).kind
+        is_wanted = name in declared or name == time_column
+        if not is_wanted and (reason := reason_to_leave_out(column, kind)):
+            useless[name] = reason
+        else:
+            used[name] = feature_of(column, kind)
+    if not used:
+        reasons = ", ".join(f"{name!r}: {reason}" for name, reason in useless.items())
+        raise ValueError(
+            f"No column is left to predict from{f' ({reasons})' if reasons else ''}. "
+            "Add columns, or keep one by naming it in --column-kinds."
+        )
+    return used, useless

@@ -1,0 +1,72 @@
+"""Take the cells of a Parquet file, whole or in pieces."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from outfold.tables.limits import check_columns, check_file_size, check_rows
+
+from .cells import Block, as_text, rows_per_piece
+from .decoding import Content
+
+PARQUET_START = b"PAR1\x15"
+_BUFFER_BYTES = 2**16
+
+
+def read_parquet(data: Content) -> Block:
+    with _parquet_file(pa.BufferReader(data)) as file:
+        check_rows(file.metadata.num_rows)
+        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        check_file_size(sum(group.total_byte_size for group in groups))
+        return _block(file.read(), first_row=1)
+
+
+def parquet_pieces(path: Path) -> Iterator[Block]:
+    # With a buffer, even one huge row group is read a little at a time.
+    with _parquet_file(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
+        first_row = 1
+        for batch in file.iter_batches(rows_per_piece(len(file.schema_arrow))):
+            yield _block(pa.Table.from_batches([batch]), first_row)
+            first_row += batch.num_rows
+
+
+@contextmanager
+def _parquet_file(source: Any, **options: Any) -> Iterator[Any]:
+    from pyarrow.parquet import ParquetFile
+
+    try:
+        with ParquetFile(source, **options) as file:
+            check_columns(len(file.schema_arrow))
+            yield file
+    except (pa.ArrowException, OSError) as error:
+        raise ValueError(f"The Parquet file is damaged ({error}). Export it again.") from error
+
+
+def _block(table: pa.Table, first_row: int) -> Block:
+    # pandas stores an unnamed index under such a name.
+    kept = [at for at, name in enumerate(table.column_names) if not name.startswith("__index_lev")]
+    table = table.select(kept)
+    # Only pandas' own notes tell that a column of numbers was a category.
+    notes = (table.schema.pandas_metadata or {}).get("columns", [])
+    categories = {note["field_name"] for note in notes if note["pandas_type"] == "categorical"}
+    columns = {
+        position: _series(table.column(position), name in categories)
+        for position, name in enumerate(table.column_names)
+    }
+    rows = pd.RangeIndex(first_row, first_row + table.num_rows)
+    return Block(pd.DataFrame(columns).set_axis(rows), table.column_names)
+
+
+def _series(column: pa.ChunkedArray, is_category: bool) -> pd.Series:
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string()).cast(pa.float64())
+    series = column.to_pandas(date_as_object=False)
+    if series.dtype.kind in "biufM" and not is_category:
+        return series
+    # Parquet has number types, so digits that were stored as text or levels are meant as codes.
+    text = as_text(series)
+    return text.astype("category") if is_category or text.dropna().str.isdigit().all() else text

@@ -1,6 +1,6 @@
 """The top of the page: the honest score, beside the best member and a trivial baseline."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -130,7 +130,10 @@ def _baseline(metric: Metric, rows: Evidence) -> tuple[str, Estimate] | None:
         f"always guessing {name}": Predictions(np.tile(constant, (len(rows.data), 1)))
         for name, constant in _constants(metric, rows).items()
     }
-    return _best_of(metric, rows, guesses)
+    best = _best_of(metric, rows, guesses)
+    if best and not metric.lower_is_better and abs(best[1].score) < 1e-12:
+        return best[0], replace(best[1], score=0.0)  # The average's R², but for rounding.
+    return best
 
 
 def _constants(metric: Metric, rows: Evidence) -> dict[str, np.ndarray]:

@@ -10,16 +10,16 @@ from sklearn.base import clone
 from sklearn.utils import Tags, check_array
 from sklearn.utils.validation import check_is_fitted
 
+from outfold.auto.plan import Plan, Result
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
 from outfold.auto.sizing import affordable_folds
-from outfold.auto.top import Top, choose_top, seconds_to_choose
-from outfold.auto.training import Claim, Training
+from outfold.auto.training import Claim
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold, draw_folds, with_time_order
 from outfold.engine.judging import Judge, prediction_frame
 from outfold.engine.members import active_models, as_seed, make_member, prepare_members
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, check_on_error, survivors
+from outfold.engine.runs import MemberRun, check_on_error
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.metrics import Metric
 from outfold.stacking.base import StackClassifier
@@ -30,8 +30,6 @@ from outfold.stacking.stack import Stack
 from outfold.stacking.verdict import verdict
 from outfold.tables.containers import is_frame, to_pandas
 from outfold.tables.schema import Schema
-
-_REFIT_RESERVE = 0.3
 
 
 class _AutoStack(ChosenStack):
@@ -64,36 +62,26 @@ class _AutoStack(ChosenStack):
 
         claims = self._claims(raw, replace(raw, X=table), folds, metric, seed)
         judge = Judge(raw, folds, metric, seed, tune_threshold=True)
-        # The fold models of a forward split have not seen the latest rows, so they are refitted.
-        refit = raw.times is not None
+        may_repeat = self.cv is None and raw.times is None and len(folds) > 1 and deadline < np.inf
         with pool:
-            training = Training(
-                claims, judge, pool, deadline - seconds_to_choose(judge), _REFIT_RESERVE * refit
-            )
-            complete = training.run()
-            runs = [
-                run for run in claims if run.failure or run in {*complete, *training.unfinished}
-            ]
-            survivors([run for run in runs if run.failure or run in complete], pool, self.on_error)
-            top = choose_top(judge, complete)
-            used = [run for run in complete if run.member.name in top.blend.weights]
-            training.refit(used if refit else ())
+            result = Plan(claims, judge, table, pool, deadline, may_repeat, self.on_error).run()
 
-        members = {run.member.name: run.models() for run in used}
-        encoded = [run.member.name for run in used if run.data.X is table]
+        top, models = result.top, result.models
+        encoded = [name for name in models if name in LEARNER_NAMES]
         stack = Stack(
-            raw.task, schema, members, top.blend, top.threshold, encoder, encoded, self.n_jobs
+            raw.task, schema, models, result.blend, top.threshold, encoder, encoded, self.n_jobs
         )
         self._adopt_chosen(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
-        self.oof_ = prediction_frame(raw.task, {r.member.name: r.oof() for r in complete}, X)
-        self._account(top, runs, training, time.perf_counter() - started)
+        blocks = {run.member.name: run.oof() for run in result.runs if run.complete}
+        self.oof_ = prediction_frame(raw.task, blocks, X)
+        self._account(result, metric, time.perf_counter() - started)
         return self
 
     @property
     def best_stack_(self) -> Self:
         """An unfitted copy that trains only the members that this fit used."""
-        used = self.stack_.members
+        used = self.leaderboard_.index[self.leaderboard_["status"] == "used"]
         extras = {name: model for name, model in self._named_models().items() if name in used}
         learners = [name for name in LEARNER_NAMES if name in used]
         return clone(self).set_params(learners=learners, extra_models=extras or None)
@@ -123,6 +111,8 @@ class _AutoStack(ChosenStack):
         claims, outputs = {}, "multiclass" if raw.task.width > 1 else "single"
         for recipe in (recipe for recipe in PORTFOLIO if recipe.name in wanted):
             learner = clone(recipe.learner).set_params(loss=metric.loss)
+            if self.learners is None and not learner.suits(encoded):
+                continue
             member = make_member(recipe.name, learner, encoded, seed, "Learner")
             forerunner = recipe.sequel_to if recipe.sequel_to in wanted else None
             claim = Claim(recipe.share, outputs in recipe.opens, forerunner)
@@ -136,16 +126,17 @@ class _AutoStack(ChosenStack):
             raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
         return claims
 
-    def _account(self, top: Top, runs: list[MemberRun], training: Training, seconds: float) -> None:
-        metric = training.judge.metric
+    def _account(self, result: Result, metric: Metric, seconds: float) -> None:
+        top, best = result.top, result.top.best_member
         scores = {name: each.score for name, each in top.members.items()}
-        entries = member_entries(runs, scores, top.blend)
-        for run, reason in training.unfinished.items():
+        entries = member_entries(result.runs, scores, top.blend)
+        for run, reason in result.unfinished.items():
             entries[run.member.name] = Entry(reason, time=run.seconds)
-        stack = Entry("blend", top.estimate.score, weight=1.0, time=seconds)
+        corrected = result.blend is not top.blend
+        score, status = top.estimate.score, "blend and second layer" if corrected else "blend"
+        stack = Entry(status, score, score + result.layer_gain, 1.0, seconds)
         self.leaderboard_ = make_leaderboard(metric, stack, top.average, entries)
-        best = max(scores, key=scores.__getitem__)
-        alone = next(iter(top.blend.weights)) if len(top.blend.weights) == 1 else None
+        alone = None if corrected or len(top.blend.weights) > 1 else next(iter(top.blend.weights))
         self.verdict_ = verdict(metric, top.estimate, best, top.members[best], alone)
 
 

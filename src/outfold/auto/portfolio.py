@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from outfold.learners.base import Learner
 from outfold.learners.boosting import BoostedTrees
+from outfold.learners.crossed_linear import CrossedLinear
 from outfold.learners.derived_boosting import DerivedTrees
 from outfold.learners.kernel_ridge import KernelRidge
 from outfold.learners.linear import LinearModel
@@ -15,7 +16,8 @@ class Recipe:
     """`share` is the learner's claim on time, relative to those that run beside it.
 
     Openers run first; with three or more classes, trees cost more and help less, so they differ.
-    The rest follow in order while time lasts. A sequel runs only if its forerunner carries weight.
+    The rest follow in order while time lasts. A sequel runs only if its forerunner carries weight,
+    counting the forerunner's other sequels.
     """
 
     name: str
@@ -28,34 +30,48 @@ class Recipe:
 _ALL = ("single", "multiclass")
 _BAGGED = {"num_leaves": 24, "feature_fraction": 0.5, "bagging_fraction": 0.85, "bagging_freq": 1}
 _SHALLOW = {"num_leaves": 6, "feature_fraction": 0.5, "max_bin": 1023}
-_RANDOM = {"num_leaves": 32, "feature_fraction": 0.3, "extra_trees": True}
-
-_THOROUGH = {"num_leaves": 56, "feature_fraction": 0.2, "extra_trees": True, "lambda_l2": 5.0}
 _DEEP = {"num_leaves": 64, "feature_fraction": 0.35, "min_data_in_leaf": 4, "max_bin": 511}
+_RANDOM = {"num_leaves": 32, "feature_fraction": 0.3, "extra_trees": True}
+_THOROUGH = {"num_leaves": 56, "feature_fraction": 0.2, "extra_trees": True, "lambda_l2": 5.0}
+_GREEDY = _BAGGED | {"num_leaves": 16, "feature_fraction": 0.15, "lambda_l2": 10.0}
+
+_SMOOTH_KERNEL = KernelRidge(n_bins=1, rounds=2, diagonal=0.2)
+_SMOOTH_NET = NeuralNet(width=192, epochs=150, noise=0.18, n_bins=1)
+_SHORT_NET = NeuralNet(width=256, depth=2, epochs=30, rate=0.05, decay=5, dropout=0.5, n_bins=3)
+_LONG_NET = NeuralNet(width=192, epochs=400, decay=25, dropout=0.05, n_bins=8)
+_LARGE_NET = NeuralNet(width=256, epochs=400, decay=25, dropout=0.08, noise=0.22, n_bins=1)
 
 # Openers that tend to stop by themselves come first, so that the time they leave goes to those
 # that can use any amount.
 PORTFOLIO = (
     Recipe("linear", LinearModel(), 0.3, _ALL),
+    Recipe("linear_crossed", CrossedLinear(penalty=1.0), 0.4),
     Recipe("lightgbm", BoostedTrees(settings=_BAGGED, pace=1.3), 0.9, _ALL),
     Recipe("lightgbm_derived", DerivedTrees(settings=_RANDOM, pace=1.2), 1.4, ("single",)),
     Recipe("kernel_ridge", KernelRidge(), 1.2),
     Recipe("lightgbm_shallow", BoostedTrees(settings=_SHALLOW, pace=2.5), 0.6),
-    Recipe(
-        "kernel_ridge_smooth", KernelRidge(n_bins=1, rounds=2, diagonal=0.2), 1.0, ("multiclass",)
-    ),
+    Recipe("kernel_ridge_smooth", _SMOOTH_KERNEL, 1.0, ("multiclass",)),
     Recipe("neural_net", NeuralNet(), 1.3, _ALL),
-    Recipe("neural_net_wide", NeuralNet(width=256, depth=2, dropout=0.2, n_bins=4, decay=25)),
+    Recipe("neural_net_smooth", _SMOOTH_NET, 1.6, ("multiclass",)),
+    Recipe("neural_net_short", _SHORT_NET),
+    Recipe("neural_net_log", NeuralNet(log_link=True), 1.3, sequel_to="neural_net"),
+    Recipe("neural_net_long", _LONG_NET, 2.0, sequel_to="neural_net"),
     Recipe(
-        "neural_net_long",
-        NeuralNet(width=192, epochs=400, dropout=0.05, decay=25, n_bins=8),
+        "neural_net_deep",
+        NeuralNet(width=96, depth=5, epochs=300, decay=30),
         2.0,
         sequel_to="neural_net",
     ),
+    Recipe("neural_net_large", _LARGE_NET, 3.0, sequel_to="neural_net_smooth"),
     Recipe(
         "lightgbm_derived_full",
         DerivedTrees(settings=_THOROUGH, pace=0.7),
         1.5,
+        sequel_to="lightgbm_derived",
+    ),
+    Recipe(
+        "lightgbm_derived_greedy",
+        DerivedTrees(settings=_GREEDY, pace=0.7),
         sequel_to="lightgbm_derived",
     ),
     Recipe("lightgbm_deep", BoostedTrees(settings=_DEEP, pace=0.7), sequel_to="lightgbm"),

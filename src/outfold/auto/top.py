@@ -8,31 +8,35 @@ from outfold.blending.blend import Blend, Style
 from outfold.engine.estimates import Estimate
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.runs import MemberRun
-from outfold.metrics import Predictions, classes_compete
+from outfold.metrics import Predictions
 from outfold.stacking.leaderboard import member_predictions, plain_average
 
 # A lighter member costs prediction time and adds nothing measurable.
-_LEAST_WEIGHT = 0.03
-_SECONDS_PER_CELL = 2.5e-6
+LEAST_WEIGHT = 0.03
+_SECONDS_PER_CELL = 4e-6
 
 
 @dataclass(frozen=True)
 class Top:
+    """`block` is the blend's cross-fitted output, and `estimate` its score."""
+
     blend: Blend
     threshold: float
+    block: np.ndarray
     estimate: Estimate
     members: dict[str, Estimate]
     average: float
-    block: np.ndarray
+
+    @property
+    def best_member(self) -> str:
+        return max(self.members, key=lambda name: self.members[name].score)
 
 
 def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
     blocks = {name: each.block for name, each in member_predictions(judge, runs).items()}
     alone = {name: Predictions(block) for name, block in blocks.items()}
     members = {name: judge.estimate(each) for name, each in alone.items()}
-    styles: list[Style] = (
-        ["plain", "geometric"] if classes_compete(judge.metric.task) else ["plain"]
-    )
+    styles: list[Style] = ["plain", "geometric"] if judge.metric.loss == "log" else ["plain"]
     blends = {style: Predictions(judge.cross_fitted_blend(blocks, (), style)) for style in styles}
     estimates = {style: judge.estimate(each) for style, each in blends.items()}
     style = max(estimates, key=lambda each: estimates[each].score)
@@ -42,11 +46,11 @@ def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
         kept, style, predicted, estimate = [best], "plain", alone[best], members[best]
     else:
         weights = judge.fit_blend(blocks, (), style=style).weights
-        kept = [name for name, weight in weights.items() if weight >= _LEAST_WEIGHT]
+        kept = [name for name, weight in weights.items() if weight >= LEAST_WEIGHT]
     used = [run for run in runs if run.member.name in kept]
     blend = judge.fit_blend(judge.blocks(used), margin_members(used), style=style)
     average = judge.score(plain_average(alone))
-    return Top(blend, judge.threshold(predicted), estimate, members, average, predicted.block)
+    return Top(blend, judge.threshold(predicted), predicted.block, estimate, members, average)
 
 
 def seconds_to_choose(judge: Judge) -> float:

@@ -41,7 +41,7 @@ class Blend:
         """Fit to `truth`, the perfect block. `margins` names the members to calibrate first.
 
         A "lean" blend leaves out members whose gain is within noise. A "geometric" one is for
-        three or more classes.
+        classes, and is calibrated.
         """
         if row_weights is None or not row_weights.any():
             row_weights = np.ones(len(truth))
@@ -57,7 +57,8 @@ class Blend:
         columns = [_calibrated(blocks[name], calibrations.get(name)) for name in names]
         sharpness = None
         if style == "geometric":
-            powers = geometric_weights(_log(np.array(columns, np.float32)), truth, row_weights)
+            logs = _log(_all_classes(np.array(columns))).astype(np.float32)
+            powers = geometric_weights(logs, _all_classes(truth), row_weights)
             sharpness = float(powers.sum())
             solved = powers / sharpness if sharpness else np.eye(len(names))[0]
         else:
@@ -71,12 +72,21 @@ class Blend:
         unfitted = Calibration(1.0, np.zeros(task.width), classes_compete(task))
         return cls(dict.fromkeys(names, 1 / len(names)), dict.fromkeys(margins, unfitted))
 
+    def calibrated(self, blocks: Blocks) -> list[np.ndarray]:
+        """The values or probabilities of the members that count."""
+        return [_calibrated(blocks[name], self.calibrations.get(name)) for name in self.weights]
+
     def apply(self, blocks: Blocks) -> np.ndarray:
-        values = np.array([_calibrated(blocks[n], self.calibrations.get(n)) for n in self.weights])
+        values = np.array(self.calibrated(blocks))
         weights = np.array(list(self.weights.values()))[:, None, None]
         if self.sharpness is None:
             return (weights * values).sum(axis=0)
-        return softmax(self.sharpness * (weights * _log(values)).sum(axis=0), axis=1)
+        logits = self.sharpness * (weights * _log(_all_classes(values))).sum(axis=0)
+        return softmax(logits, axis=1)[:, -values.shape[-1] :]
+
+
+def _all_classes(block: np.ndarray) -> np.ndarray:
+    return np.concatenate([1 - block, block], axis=-1) if block.shape[-1] == 1 else block
 
 
 def _log(probabilities: np.ndarray) -> np.ndarray:

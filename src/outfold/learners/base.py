@@ -67,6 +67,16 @@ class Learner(BaseEstimator):
     loss: str
     max_seconds: float | None
     random_state: int | None
+    log_link = False
+    # So many fits on all rows take the place of the fold models, which are slower to predict.
+    refits = 0
+
+    def suits(self, data: Dataset) -> bool:
+        """Whether it is worth trying. A log link is for amounts and counts that vary widely."""
+        if not self.log_link:
+            return True
+        y = data.task.encode(data.target)
+        return self.loss == "squared" and y.min() >= 0 and y.std() > 0.25 * y.mean()
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit alone, stopping on rows that are set aside from these."""
@@ -79,13 +89,17 @@ class Learner(BaseEstimator):
         clock, task = Clock(self.max_seconds), train.task
         if validation is None and getattr(self, "stop_at", 0) is None:
             train, validation = validation_split(train, self.random_state or 0)
+        y = task.encode(train.target)
         if isinstance(task, Classification):
             self.classes_ = task.classes
             self.objective_ = "binary" if task.width == 1 else "multiclass"
             self.centre_, self.spread_ = 0.0, 1.0
+        elif self.log_link and self.loss == "squared" and y.min() >= 0:
+            self.objective_ = "poisson"
+            self.centre_, self.spread_ = 0.0, float(y.mean()) or 1.0
         else:
             self.objective_ = self.loss
-            self.centre_, self.spread_ = float(np.mean(train.y)), float(np.std(train.y)) or 1.0
+            self.centre_, self.spread_ = float(y.mean()), float(y.std()) or 1.0
         self._learn(self._sample(train), self._sample(validation) if validation else None, clock)
         return self
 
@@ -93,7 +107,7 @@ class Learner(BaseEstimator):
         raw = self._checked_raw(X)
         if self.loss == "log":
             return Classification(self.classes_).decide(raw, threshold=0.0)
-        return raw[:, 0] * self.spread_ + self.centre_
+        return linked(self.objective_, raw)[:, 0] * self.spread_ + self.centre_
 
     @available_if(lambda self: self.loss == "log" and not self._gives_margins)
     def predict_proba(self, X: Any) -> np.ndarray:

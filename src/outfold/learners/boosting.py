@@ -34,6 +34,8 @@ _PATIENCE = 1.5
 class BoostedTrees(Learner):
     """`settings` are LightGBM's own parameters. `pace` multiplies the learning rate."""
 
+    refits = 3
+
     def __init__(
         self,
         loss: str = "squared",
@@ -136,6 +138,8 @@ def boost(
             continue
         if (loss := current_loss()) < best_loss * (1 - 2e-4):
             best_loss, best_round, best_path = loss, rounds, path
+        if stop_at is not None and path >= stop_at:
+            break
         if affordable <= 1 or path - best_path > _PATIENCE + 0.1 * best_path:
             break
         if rounds == _CHECK_EVERY and rate * affordable < (stop_at or _USUAL_PATH):

@@ -44,6 +44,7 @@ class KernelRidge(Learner):
     to stretching single columns. `n_bins` lets it stretch a part of a column's range.
     """
 
+    refits = 3
     _gives_margins = True
 
     def __init__(

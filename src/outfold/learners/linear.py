@@ -19,6 +19,8 @@ _WORD_SCALE = 3.0
 class LinearModel(Learner):
     """Ridge or logistic regression. It stops at the step that suits the validation rows best."""
 
+    refits = 1
+
     def __init__(
         self,
         loss: str = "squared",

@@ -1,6 +1,6 @@
 """The neural net learner: how the network is fed, paced and stopped."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -18,6 +18,8 @@ class NeuralNet(Learner):
     """The learning rate warms up, then falls to zero as the epochs or the seconds run out.
 
     `decay` is the weight decay over the whole run, so that it means the same for any length.
+    `noise` is added to the inputs in training, in standard deviations of each.
+    With `log_link`, the net's output is the log of the prediction.
     """
 
     def __init__(
@@ -29,8 +31,10 @@ class NeuralNet(Learner):
         rate: float = 0.16,
         decay: float = 15.0,
         dropout: float = 0.0,
+        noise: float = 0.0,
         n_bins: int = 12,
         batch: int = 256,
+        log_link: bool = False,
         stop_at: float | None = None,
         max_seconds: float | None = None,
         random_state: int | None = None,
@@ -42,8 +46,10 @@ class NeuralNet(Learner):
         self.rate = rate
         self.decay = decay
         self.dropout = dropout
+        self.noise = noise
         self.n_bins = n_bins
         self.batch = batch
+        self.log_link = log_link
         self.stop_at = stop_at
         self.max_seconds = max_seconds
         self.random_state = random_state
@@ -88,11 +94,14 @@ class NeuralNet(Learner):
         # Dropout masks are windows onto one random table, since drawing them anew is slow.
         kept = rng.random((4096 + batch, self.width), dtype=np.float32) >= self.dropout
         masks = kept / np.float32(1 - self.dropout)
+        jitter = self._jitter(inputs, batch, rng)
         allowed, next_check = max(clock.left(), 1e-3), 0.01
         for step, rows in enumerate(_batches(len(train), batch, rng), start=1):
             progress = max(step / n_steps, 1 - clock.left() / allowed if allowed < np.inf else 0)
             starts = rng.integers(4096, size=self.depth if self.dropout else 0)
-            raw = network.forward(inputs[rows], [masks[start : start + batch] for start in starts])
+            raw = network.forward(
+                jitter(inputs[rows]), [masks[start : start + batch] for start in starts]
+            )
             errors = slopes(self.objective_, raw, train.truth[rows], train.weights[rows])
             network.backward(errors, gradient)
             strength = max(0.0, min(progress / 0.03, 1.01 - progress, 1.0))
@@ -106,6 +115,16 @@ class NeuralNet(Learner):
                 next_check = progress + max(min(progress / 2, 1 / _CHECKS), epoch)
             if progress >= 1:
                 return
+
+    def _jitter(
+        self, inputs: np.ndarray, batch: int, rng: np.random.Generator
+    ) -> Callable[[np.ndarray], np.ndarray]:
+        """A function that adds noise to a batch of rows."""
+        if not self.noise:
+            return lambda rows: rows
+        table = rng.standard_normal((4096 + batch, inputs.shape[1]), dtype=np.float32)
+        table *= self.noise * inputs[:: 1 + len(inputs) // 4096].std(axis=0)
+        return lambda rows: np.add(rows, table[rng.integers(4096) :][:batch], out=rows)
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
         # In single precision, a row's result would depend on its place in the batch.

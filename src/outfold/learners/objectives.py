@@ -5,6 +5,8 @@ from scipy.special import expit
 
 # Absolute error is rounded off within this many standard deviations of the target.
 ABSOLUTE_SMOOTHING = 0.05
+# A log link predicts at most this many times the mean, in logs.
+_LARGEST_LOG = 7.0
 
 
 def linked(objective: str, raw: np.ndarray) -> np.ndarray:
@@ -14,6 +16,8 @@ def linked(objective: str, raw: np.ndarray) -> np.ndarray:
     if objective == "multiclass":
         odds = np.exp(raw - raw.max(axis=1, keepdims=True))
         return odds / odds.sum(axis=1, keepdims=True)
+    if objective == "poisson":
+        return np.exp(np.minimum(raw, _LARGEST_LOG))
     return raw
 
 
@@ -23,6 +27,8 @@ def mean_loss(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.nd
     elif objective == "multiclass":
         shifted = raw - raw.max(axis=1, keepdims=True)
         losses = truth * (np.log(np.exp(shifted).sum(axis=1, keepdims=True)) - shifted)
+    elif objective == "poisson":  # Of those that are tried, the best for squared error is wanted.
+        losses = (linked(objective, raw) - truth) ** 2 / 2
     elif objective == "absolute":
         losses = np.hypot(raw - truth, ABSOLUTE_SMOOTHING)
     else:
@@ -45,5 +51,7 @@ def constant(objective: str, truth: np.ndarray, weights: np.ndarray) -> np.ndarr
     mean = np.average(truth, axis=0, weights=weights)
     if objective == "squared":
         return mean
+    if objective == "poisson":
+        return np.log(mean + 1e-9)
     rate = np.clip(mean, 0.2 / len(truth), 1 - 0.2 / len(truth))
     return np.log(rate / (1 - rate) if objective == "binary" else rate)

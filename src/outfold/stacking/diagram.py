@@ -8,6 +8,7 @@ from sklearn import get_config
 from outfold.blending.blend import Blend
 from outfold.drawing import Edge, Node, to_dot, to_svg
 from outfold.engine.estimators import last_step
+from outfold.stacking.corrected_blend import CorrectedBlend
 from outfold.stacking.stack import Stack
 
 Diagram = tuple[list[Node], list[Edge]]
@@ -66,6 +67,7 @@ def stack_diagram(
         details = {name: class_name(models[0].estimator) for name, models in stack.members.items()}
         if isinstance(stack.top, Blend):
             weights, blender, passthrough = stack.top.weights, None, False
+            details = {name: details[name] for name in weights}
         else:
             blender, passthrough = stack.top.model.estimator, stack.top.input.passthrough
     elif isinstance(stack, Mapping):
@@ -78,4 +80,8 @@ def stack_diagram(
     edges = [Edge(FEATURES.key, name) for name in details]
     edges += [Edge(name, _TOP, f"{weights[name]:.1%}" if weights else "") for name in details]
     edges += [Edge(FEATURES.key, _TOP)] * passthrough
+    if isinstance(stack, Stack) and isinstance(stack.top, CorrectedBlend):
+        layer = Node("__layer__", "second layer", "corrects the blend", "final")
+        edges += [Edge(_TOP, layer.key), Edge(FEATURES.key, layer.key)]
+        return [FEATURES, *members, Node(_TOP, "blender", top, "member"), layer], edges
     return [FEATURES, *members, Node(_TOP, "blender", top, "final")], edges

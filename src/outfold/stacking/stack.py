@@ -13,6 +13,7 @@ from outfold.blending.blend import Blend, Blocks
 from outfold.engine.cores import usable_cores
 from outfold.engine.fitting import FittedMember
 from outfold.engine.jobs import limited_threads
+from outfold.stacking.corrected_blend import CorrectedBlend
 from outfold.stacking.meta_model import MetaModel
 from outfold.tables.containers import copy_rows, count_rows, to_pandas
 from outfold.tables.schema import Schema
@@ -41,28 +42,35 @@ class Stack:
 
     def member_blocks(self, X: Any) -> Blocks:
         """The members' output for a table that already conforms to the schema."""
-        table = self.encoder.transform(to_pandas(X)) if self.encoded else None
-        if self.encoder and len(self.encoded) < len(self.members):
-            X = self.schema.conform(X)  # The encoder took the levels as they came.
-        calls = [
-            (name, model, table if name in self.encoded else copy_rows(X))
-            for name, models in self.members.items()
-            for model in models
-        ]
-        blocks = iter(_predict_all(calls, self.n_jobs if count_rows(X) >= _THREAD_ROWS else 1))
-        return {
-            name: reduce(np.add, islice(blocks, len(models))) / len(models)
-            for name, models in self.members.items()
-        }
+        return self._blocks(self.members, X, self._encoded(X))
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output. A blend gives values or probabilities, whatever the `method`."""
         if count_rows(X) == 0:
             raise ValueError("The table is empty: it has no rows to predict.")
-        blocks = self.member_blocks(X)
-        if isinstance(self.top, Blend):
-            return self.top.apply(blocks)
-        return self.top.predict(X, blocks, method)
+        if not isinstance(self.top, Blend):
+            return self.top.predict(X, self.member_blocks(X), method)
+        table = self._encoded(X)
+        blocks = self._blocks(self.top.weights, X, table)
+        if isinstance(self.top, CorrectedBlend):
+            return self.top.predict(table, blocks)
+        return self.top.apply(blocks)
+
+    def _encoded(self, X: Any) -> Any:
+        is_read = self.encoded or isinstance(self.top, CorrectedBlend)
+        return self.encoder.transform(to_pandas(X)) if is_read else None
+
+    def _blocks(self, names: Collection[str], X: Any, table: Any) -> Blocks:
+        if self.encoder and len(self.encoded) < len(self.members):
+            X = self.schema.conform(X)  # The encoder took the levels as they came.
+        calls = [
+            (name, model, table if name in self.encoded else copy_rows(X))
+            for name in names
+            for model in self.members[name]
+        ]
+        blocks = iter(_predict_all(calls, self.n_jobs if count_rows(X) >= _THREAD_ROWS else 1))
+        counts = {name: len(self.members[name]) for name in names}
+        return {name: reduce(np.add, islice(blocks, n)) / n for name, n in counts.items()}
 
 
 def _predict_all(calls: list[tuple[str, FittedMember, Any]], n_jobs: int | None) -> list[Any]:

@@ -5,15 +5,18 @@ from outfold.auto.portfolio import PORTFOLIO
 from outfold.blending.blend import Blend
 from outfold.blending.calibration import Calibration
 from outfold.engine.fitting import FittedMember
+from outfold.learners.correction import Correction
 from outfold.learners.encoding.columns import ColumnCode
 from outfold.learners.encoding.encoder import TableEncoder
 from outfold.learners.encoding.words import Vocabulary
+from outfold.learners.features.crosses import Crosses
 from outfold.learners.features.dense import DenseFeatures, Ramps, Scaling
 from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 from outfold.learners.kernel_ridge import Region
 from outfold.learners.network import Network
+from outfold.stacking.corrected_blend import CorrectedBlend
 from outfold.stacking.held_out import HeldOut
 from outfold.stacking.stack import Stack
 from outfold.tables.reading import ColumnFormat
@@ -31,6 +34,9 @@ CLASSES: dict[str, type] = {
         Classification,
         ColumnCode,
         ColumnFormat,
+        CorrectedBlend,
+        Correction,
+        Crosses,
         DenseFeatures,
         FittedMember,
         HeldOut,

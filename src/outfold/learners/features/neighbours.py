@@ -22,7 +22,7 @@ _LEAST_AGREEMENT = 0.1
 
 @dataclass(frozen=True, eq=False)
 class Neighbours:
-    """`values` holds each training row's target, and its residual under an additive model."""
+    """`values` holds each training row's target, and its residual under some model."""
 
     plane: np.ndarray
     scaling: Scaling | None = None
@@ -31,24 +31,24 @@ class Neighbours:
 
     @classmethod
     def fit(cls, train: Sample, ranked: list[int]) -> tuple[Self, np.ndarray]:
-        """`ranked` lists the columns, most useful first."""
+        """Choose among the `ranked` columns, by the residuals of an additive model."""
         numbers = train.table.numbers
         ranked = [column for column in ranked if column < numbers.shape[1]][:20]
-        fine = [c for c in ranked if len(np.unique(numbers[:_SEARCH_ROWS, c])) > 200]
-        nothing = cls(np.empty(0, dtype=int)), np.empty((len(train), 0), dtype=np.float32)
-        if len(fine) < 2 or train.truth.shape[1] > 1 or len(train) < _FEWEST_ROWS:
-            return nothing
+        if train.truth.shape[1] > 1 or len(_fine_columns(numbers, ranked)) < 2:
+            return cls.in_plane(train, (), train.truth)
         others = numbers[:, ranked]
         scaled = Scaling.fit(others).transform(others)
         residuals = _residuals(np.hstack([scaled, Ramps.fit(others, 6).transform(others)]), train)
-        sample = slice(None, None, 1 + len(train) // _SEARCH_ROWS)
-        agreement = {
-            pair: _agreement(scaled[sample][:, [ranked.index(c) for c in pair]], residuals[sample])
-            for pair in combinations(fine[:_MOST_COLUMNS], 2)
-        }
-        plane = max(agreement, key=agreement.__getitem__)
-        if agreement[plane] < _LEAST_AGREEMENT:
-            return nothing
+        plane = best_plane(numbers, ranked, residuals, _LEAST_AGREEMENT)
+        return cls.in_plane(train, plane, residuals)
+
+    @classmethod
+    def in_plane(
+        cls, train: Sample, plane: tuple[int, ...], residuals: np.ndarray
+    ) -> tuple[Self, np.ndarray]:
+        if not plane:
+            return cls(np.empty(0, dtype=int)), np.empty((len(train), 0), dtype=np.float32)
+        numbers = train.table.numbers
         scaling = Scaling.fit(numbers[:, plane])
         points = scaling.transform(numbers[:, plane])
         values = np.column_stack([train.truth, residuals]).astype(np.float32)
@@ -66,6 +66,34 @@ class Neighbours:
     @cached_property
     def _tree(self) -> KDTree:
         return KDTree(self.points)
+
+
+def best_plane(
+    numbers: np.ndarray,
+    ranked: list[int],
+    residuals: np.ndarray,
+    least_agreement: float,
+    n_rows: int = _SEARCH_ROWS,
+) -> tuple[int, ...]:
+    """The two columns in whose plane a row's residual is most like its neighbours', if any."""
+    fine = _fine_columns(numbers, ranked)[:_MOST_COLUMNS]
+    sample = slice(None, None, 1 + len(numbers) // n_rows)
+    if len(fine) < 2:
+        return ()
+    values = numbers[sample][:, fine]
+    scaled = Scaling.fit(values).transform(values)
+    agreement: dict[tuple[int, ...], float] = {(): least_agreement}
+    for first, second in combinations(range(len(fine)), 2):
+        points = scaled[:, [first, second]]
+        agreement[fine[first], fine[second]] = _agreement(points, residuals[sample])
+    return max(agreement, key=agreement.__getitem__)
+
+
+def _fine_columns(numbers: np.ndarray, ranked: list[int]) -> list[int]:
+    """Those with enough rows and distinct values for nearness to mean something."""
+    if len(numbers) < _FEWEST_ROWS:
+        return []
+    return [column for column in ranked if len(np.unique(numbers[:_SEARCH_ROWS, column])) > 200]
 
 
 def _residuals(design: np.ndarray, train: Sample) -> np.ndarray:

@@ -40,7 +40,7 @@ def test_columns_are_matched_by_name(run, new):
 
 
 def test_kept_columns_then_bounds_then_the_prediction(run, new):
-    scored = table_in(run("predict rent.outfold new.csv --keep area --keep flat_id --interval 0.8"))
+    scored = table_in(run("predict rent.outfold new.csv --keep AREA --keep flat_id --interval 0.8"))
     assert list(scored) == ["area", "flat_id", "lower", "upper", "prediction"]
     assert_allclose(scored[["lower", "upper"]], load("rent.outfold").predict_interval(new, 0.8))
 
@@ -59,22 +59,24 @@ def test_what_is_new_is_counted_over_all_pieces(run, new, small_pieces, folder):
     new.loc[[1, 30, 59], "district"] = "Mars"
     new.loc[2, "district"] = "HARBOUR"
     new.loc[[4, 55], "area"] = None
-    new.loc[5, "area"] = "big"
+    new.loc[[5, 6], "area"] = ["big", "inf"]
     lines = new.to_csv(index=False).splitlines()
     (folder / "new.csv").write_text("\n".join([*lines[:25], ",,,,,,,", "", *lines[25:]]))
     small_pieces()
     assert run("predict rent.outfold new.csv").err.splitlines() == [
         "Column 'district': 3 rows with a level unseen in training, such as 'Mars'.",
-        "Column 'area': 2 gaps, where training had none; 1 unreadable cell, taken as missing.",
+        "Column 'area': 2 gaps, where training had none; 2 unreadable cells, taken as missing.",
         "Skipped 2 empty rows between the others.",
         "Predicted 60 rows.",
     ]
 
 
 def test_text_cannot_become_a_formula_and_numbers_stay_numbers(run, new):
-    new[:3].assign(**{"=note": ["=1+1", "-4.5", "@home"]}).to_csv("new.csv", index=False)
-    lines = run("predict rent.outfold new.csv --keep =note").out.splitlines()
-    assert [line.split(",")[0] for line in lines] == ["'=note", "'=1+1", "-4.5", "'@home"]
+    numbers = ["-4.5", "-1 234,5 €", "-$5"]
+    notes = ["=1+1", "@home", "-1+2", "one\r=two", *numbers]
+    new[:7].assign(**{"=note": notes}).to_parquet("new.parquet")
+    written = table_in(run("predict rent.outfold new.parquet --keep =note"))["'=note"]
+    assert written.tolist() == ["'=1+1", "'@home", "'-1+2", "one\n=two", *numbers]
 
 
 @pytest.mark.parametrize("name", ["big.csv", "big.csv.gz", "big.parquet"])

@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+import numpy as np
+
 from outfold.cli.record import TrainingTable
 from outfold.cli.text import counted, tell
 from outfold.tables.reading import Reading
@@ -24,6 +26,8 @@ class Novelty:
             column, counts = piece.frame[name], self._counts[name]
             unreadable = piece.unreadable.get(name, 0)
             counts["unreadable"] += unreadable
+            if column.dtype.kind == "f":  # The learners take infinity for a gap.
+                counts["unreadable"] += int(np.isinf(column).sum())
             if not feature["has_gaps"]:
                 counts["gaps"] += int(column.isna().sum()) - unreadable
             if feature["kind"] == "category":

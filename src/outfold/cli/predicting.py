@@ -16,6 +16,7 @@ from outfold.cli.record import training_table_of
 from outfold.cli.text import counted, tell
 from outfold.tables.containers import unique_names
 from outfold.tables.reading import Pieces
+from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
 from outfold.tables.writing import check_writable, replacing, spelt, write_parquet, write_text
 
@@ -70,8 +71,7 @@ def _predicted(
     novelty, n_rows, n_empty = Novelty(training_table_of(model)), 0, 0
     dtypes = _common_dtypes(pieces) if typed else {}
     for piece in pieces:
-        kept = list(dict.fromkeys(options.keep or piece.cells))
-        require_columns(kept, piece.cells.columns)
+        kept = _kept_columns(options.keep, list(piece.cells))
         novelty.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
@@ -86,6 +86,14 @@ def _predicted(
     if n_empty:
         tell(f"Skipped {counted(n_empty, 'empty row')} between the others.")
     tell(f"Predicted {counted(n_rows, 'row')}.")
+
+
+def _kept_columns(wanted: list[str], present: list[str]) -> list[str]:
+    """Names are matched whatever their letter case and spaces, as the model's own are."""
+    by_key = {name_key(name): name for name in present}
+    kept = [name if name in present else by_key.get(name_key(name), name) for name in wanted]
+    require_columns(kept, present)
+    return list(dict.fromkeys(kept)) or present
 
 
 def _outputs(

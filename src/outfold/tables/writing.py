@@ -12,8 +12,8 @@ from typing import TextIO
 import pandas as pd
 import pyarrow as pa
 
-_FORMULA = r"^(\s*[=+\-@]|[\t\r])"
-_NUMBER = r"[+-]?[\d.,]+([eE][+-]?\d+)?%?"
+_FORMULA = r"^(\s*[=+\-@]|\t)"
+_NUMBER = r"[+-]?[$€£¥]?[\d.,][\d., \xa0]*([eE][+-]?\d+)?[%$€£¥]?"
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -78,5 +78,6 @@ def spelt(cells: pd.Series) -> pd.Series:
 
 
 def _without_formulas(cells: pd.Series) -> pd.Series:
-    text = cells.astype("str")
+    # The csv module leaves a lone carriage return unquoted, and what follows would start a row.
+    text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)
     return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)

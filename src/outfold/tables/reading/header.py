@@ -32,8 +32,8 @@ def find_header(head: Rows, header: int | None, known_names: Collection[str]) ->
             )
         return header
 
-    known_keys = {_name_key(name) for name in known_names}
-    matches = {number: len(known_keys & set(map(_name_key, row))) for number, row in head.items()}
+    known_keys = {name_key(name) for name in known_names}
+    matches = {number: len(known_keys & set(map(name_key, row))) for number, row in head.items()}
     if 2 * max(matches.values()) > len(known_keys):
         return max(matches, key=matches.__getitem__)
     if known_names and all(re.fullmatch(r"column_\d+", name) for name in known_names):
@@ -92,7 +92,7 @@ def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
 
 def name_columns(block: Block, known_names: Collection[str]) -> pd.DataFrame:
     """Name the columns, and drop empty rows and the empty columns that have no name."""
-    known_by_key = {_name_key(name): name for name in known_names}
+    known_by_key = {name_key(name): name for name in known_names}
     body, written = block.body, [tidy(cell) for cell in block.header]
     written += [""] * (body.shape[1] - len(written))
     positions: dict[str, int] = {}
@@ -100,7 +100,7 @@ def name_columns(block: Block, known_names: Collection[str]) -> pd.DataFrame:
         name = cell or f"column_{position + 1}"
         if not cell and name not in known_names and not body.iloc[:, position].count():
             continue
-        known = known_by_key.get(_name_key(name), name)
+        known = known_by_key.get(name_key(name), name)
         if name not in known_names and known not in written:
             name = known
         if name in positions:
@@ -118,5 +118,5 @@ def name_columns(block: Block, known_names: Collection[str]) -> pd.DataFrame:
     return table
 
 
-def _name_key(name: str) -> str:
+def name_key(name: str) -> str:
     return tidy(name).replace(" ", "").casefold()

@@ -9,21 +9,27 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score, roc_auc_score
+from sklearn.neighbors import KNeighborsRegressor
 
 from outfold.auto.portfolio import PORTFOLIO
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import estimate
 from outfold.learners import kernel_ridge
 from outfold.learners.base import Sample
+from outfold.learners.crossed_linear import CrossedLinear
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.encoding.words import Vocabulary
+from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore, ridge
+from outfold.learners.linear import LinearModel
 from outfold.learners.network import Network
+from outfold.learners.neural_net import NeuralNet
 from outfold.learners.objectives import mean_loss, slopes
+from outfold.learners.screening import Screen
 from outfold.metrics import Metric, Predictions
 
-OPENERS = [recipe.learner for recipe in PORTFOLIO[:7]]
+LEARNERS = {recipe.name: recipe.learner for recipe in PORTFOLIO}
 
 
 def sample_of(table, y, groups=None):
@@ -53,13 +59,13 @@ def test_the_nets_gradients_match_finite_differences(objective, width):
     assert_allclose(network.predict(inputs), network.forward(inputs, []))
 
 
-@pytest.mark.parametrize("learner", OPENERS, ids=lambda learner: type(learner).__name__)
-def test_each_learner_recovers_a_known_function_and_heeds_weights(learner):
+@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "neural_net_log"])
+def test_each_learner_recovers_a_known_function_and_heeds_weights(name):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, size=(900, 3))
     y = np.abs(X[:, 0]) + X[:, 1]
     spoilt = np.arange(600) % 3 == 0
-    learner = clone(learner).set_params(random_state=0)
+    learner = clone(LEARNERS[name]).set_params(random_state=0)
     learner.set_params(**{"epochs": 30} if "epochs" in learner.get_params() else {})
     learner.fit(X[:600], y[:600] + 3 * spoilt, sample_weight=np.where(spoilt, 1e-4, 1))
     assert r2_score(y[600:], learner.predict(X[600:])) > 0.9
@@ -123,3 +129,43 @@ def test_the_auc_and_its_error_match_sklearn_and_a_bootstrap():
     spread = np.std([roc_auc_score(y[r], scores[r], sample_weight=weights[r]) for r in draws])
     assert ours.score == pytest.approx(roc_auc_score(y, scores, sample_weight=weights))
     assert ours.se == pytest.approx(spread, rel=0.15)
+
+
+def test_the_crossed_model_learns_what_only_a_pair_of_levels_shows():
+    rng = np.random.default_rng(0)
+    levels = rng.integers(1, 11, (3000, 2), dtype=np.int32)
+    y = rng.normal(size=(11, 11))[levels[:, 0], levels[:, 1]]
+    table = EncodedTable(np.empty((3000, 0), np.float32), levels)
+    scores = [
+        r2_score(y[2000:], learner.fit(table[:2000], y[:2000]).predict(table[2000:]))
+        for learner in (LinearModel(), CrossedLinear(penalty=0.1))
+    ]
+    assert scores[0] < 0.4 < 0.95 < scores[1]
+
+
+def test_a_log_link_recovers_a_product_and_stays_positive():
+    X = np.random.default_rng(0).uniform(-1, 1, (900, 2))
+    y = 50 * np.exp(2 * X[:, 0] + X[:, 1])
+    predicted = NeuralNet(log_link=True, epochs=40).fit(X[:600], y[:600]).predict(X[600:])
+    assert predicted.min() > 0
+    assert r2_score(y[600:], predicted) > 0.98
+
+
+def test_neighbours_find_the_plane_and_equal_a_nearest_neighbour_mean():
+    X = np.random.default_rng(0).random((2200, 4), dtype=np.float32)
+    y = np.sin(12 * X[:, 1]) * np.sin(12 * X[:, 3])
+    neighbours, _ = Neighbours.fit(sample_of(EncodedTable.of(X[:2000]), y[:2000]), [0, 1, 2, 3])
+    assert neighbours.plane.tolist() == [1, 3]
+    points = neighbours.scaling.transform(X[:, [1, 3]])
+    expected = KNeighborsRegressor(3).fit(points[:2000], y[:2000]).predict(points[2000:])
+    assert_allclose(neighbours.transform(EncodedTable.of(X[2000:]))[:, 0], expected, atol=1e-5)
+
+
+def test_screening_keeps_slopes_v_shapes_gaps_and_levels():
+    rng = np.random.default_rng(0)
+    numbers, levels = rng.normal(size=(1000, 300)), rng.integers(1, 9, (1000, 50))
+    numbers[rng.random(1000) < 0.3, 250] = np.nan
+    y = numbers[:, 7] + 2 * np.abs(numbers[:, 140]) + 2 * np.isnan(numbers[:, 250])
+    y += 2 * (levels[:, 4] % 2)
+    screen = Screen.fit(EncodedTable(numbers, levels), y[:, None], np.ones(1000), 4)
+    assert (screen.numbers.tolist(), screen.levels.tolist()) == ([7, 140, 250], [4])

@@ -159,10 +159,3 @@ plots.roc([([0, 1], [0, 1])])
 assert "matplotlib.pyplot" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
-
-
-def test_the_guides_code_runs(request, tmp_path, monkeypatch):
-    guide = (request.config.rootpath / "docs/report.md").read_text(encoding="utf-8")
-    monkeypatch.chdir(tmp_path)
-    exec(guide.split("```python")[1].split("```")[0], {})
-    assert (tmp_path / "report.html").exists()

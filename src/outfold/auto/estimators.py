@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.auto.plan import Plan, Result
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
-from outfold.auto.sizing import affordable_folds
+from outfold.auto.sizing import affordable_folds, notes_on_members
 from outfold.auto.training import Claim
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold, draw_folds, with_time_order
@@ -72,6 +72,7 @@ class _AutoStack(ChosenStack):
             raw.task, schema, models, result.blend, top.threshold, encoder, encoded, self.n_jobs
         )
         self._adopt_chosen(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
+        self.notes_ += notes_on_members(models)
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
         blocks = {run.member.name: run.oof() for run in result.runs if run.complete}
         self.oof_ = prediction_frame(raw.task, blocks, X)

@@ -53,6 +53,7 @@ PORTFOLIO = (
     Recipe("kernel_ridge_smooth", _SMOOTH_KERNEL, 1.0, ("multiclass",)),
     Recipe("neural_net", NeuralNet(), 1.3, _ALL),
     Recipe("neural_net_smooth", _SMOOTH_NET, 1.6, ("multiclass",)),
+    Recipe("neural_net_narrow", NeuralNet(most_columns=48, n_bins=1, decay=25), 1.0, _ALL),
     Recipe("neural_net_short", _SHORT_NET),
     Recipe("neural_net_log", NeuralNet(log_link=True), 1.3, sequel_to="neural_net"),
     Recipe("neural_net_long", _LONG_NET, 2.0, sequel_to="neural_net"),

@@ -1,6 +1,6 @@
 """The top of an automatic stack: a blend of the members that count, or the best one alone."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,6 +49,10 @@ def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
         kept = [name for name, weight in weights.items() if weight >= LEAST_WEIGHT]
     used = [run for run in runs if run.member.name in kept]
     blend = judge.fit_blend(judge.blocks(used), margin_members(used), style=style)
+    if best not in kept:  # It is stored too, to be compared with on new rows.
+        alongside = [run for run in runs if run.member.name == best]
+        own = judge.fit_blend(judge.blocks(alongside), margin_members(alongside))
+        blend = replace(blend, calibrations=blend.calibrations | own.calibrations)
     average = judge.score(plain_average(alone))
     return Top(blend, judge.threshold(predicted), predicted.block, estimate, members, average)
 

@@ -53,7 +53,8 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     if options.report:
         from outfold import write_report
 
-        write_report(model, options.report, *((test.features, test.target) if test else ()))
+        rows = (test.features, test.target) if test else ()
+        write_report(model, options.report, *rows, sample_weight=test.weights if test else None)
         tell(f"Wrote the report to {options.report}.")
 
 

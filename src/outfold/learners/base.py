@@ -16,9 +16,12 @@ from outfold.engine.early_stopping import validation_split
 from outfold.engine.folds import Fold, most_folds, split
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.objectives import linked
+from outfold.learners.screening import Screen
 from outfold.tasks import Classification
 
 _INNER_FOLDS = 5
+_MOST_VALIDATION_ROWS = 20_000
+_CELLS_ALWAYS_KEPT = 1.5e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +42,16 @@ class Sample:
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample(self.data.take(rows), self.truth[rows], self.weights[rows], self.seed)
+
+    def thinned(self, n_rows: int) -> "Sample":
+        if len(self) <= n_rows:
+            return self
+        return self.take(np.sort(np.random.default_rng(self.seed).permutation(len(self))[:n_rows]))
+
+    def screened(self, screen: Screen | None) -> "Sample":
+        if screen is None:
+            return self
+        return replace(self, data=replace(self.data, X=screen.apply(self.table)))
 
     @cached_property
     def inner_folds(self) -> list[Fold]:
@@ -70,6 +83,10 @@ class Learner(BaseEstimator):
     log_link = False
     # So many fits on all rows take the place of the fold models, which are slower to predict.
     refits = 0
+    # Of a larger table, it takes a sample of the rows, and the columns that promise most.
+    most_columns = 1000
+    most_cells = 50e6
+    cells_per_second = 8e6
 
     def suits(self, data: Dataset) -> bool:
         """Whether it is worth trying. A log link is for amounts and counts that vary widely."""
@@ -100,8 +117,22 @@ class Learner(BaseEstimator):
         else:
             self.objective_ = self.loss
             self.centre_, self.spread_ = float(y.mean()), float(y.std()) or 1.0
-        self._learn(self._sample(train), self._sample(validation) if validation else None, clock)
+        self.screen_: Screen | None = None
+        sample = self._within_capacity(self._sample(train))
+        checks = self._sample(validation).thinned(_MOST_VALIDATION_ROWS) if validation else None
+        self._learn(sample, checks and checks.screened(self.screen_), clock)
         return self
+
+    def _within_capacity(self, train: Sample) -> Sample:
+        """Keep the rows and columns that memory and time allow. `row_share_` says how many rows."""
+        width = train.table.shape[1]
+        if width > self.most_columns + 1:
+            self.screen_ = Screen.fit(train.table, train.truth, train.weights, self.most_columns)
+        cells = min(self.most_cells, self.cells_per_second * (self.max_seconds or np.inf))
+        row_cells = min(width, self.most_columns) + 2 * train.truth.shape[1]
+        kept = train.thinned(int(max(cells, _CELLS_ALWAYS_KEPT) / row_cells))
+        self.row_share_ = len(kept) / len(train)
+        return kept.screened(self.screen_)
 
     def predict(self, X: Any) -> np.ndarray:
         raw = self._checked_raw(X)
@@ -140,7 +171,10 @@ class Learner(BaseEstimator):
     def _checked_raw(self, X: Any) -> np.ndarray:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
-        return np.asarray(self._raw(EncodedTable.of(X)), dtype=float)
+        table = EncodedTable.of(X)
+        if self.screen_:
+            table = self.screen_.apply(table)
+        return table.in_pieces(self._raw).astype(float)
 
     def _sample(self, data: Dataset) -> Sample:
         truth = (data.task.encode(data.target) - self.centre_) / self.spread_

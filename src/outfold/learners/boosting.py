@@ -35,6 +35,7 @@ class BoostedTrees(Learner):
     """`settings` are LightGBM's own parameters. `pace` multiplies the learning rate."""
 
     refits = 3
+    most_columns = 600
 
     def __init__(
         self,

@@ -40,6 +40,8 @@ class Correction(Learner):
     Neighbours are sought in `plane`, two columns of numbers. By default it is chosen in the fit.
     """
 
+    most_columns = 10**6  # The blend must keep its place.
+
     def __init__(
         self,
         loss: str = "squared",

@@ -18,6 +18,9 @@ _CROSS_SCALE = 0.5
 
 
 class CrossedLinear(LinearModel):
+    most_cells = 3e6
+    cells_per_second = 1e6
+
     def suits(self, data: Dataset) -> bool:
         """Trees find the crosses of columns with few levels for themselves."""
         return (data.X.levels.max(axis=0) > _MANY_LEVELS).sum() >= 2 and data.task.width < 5

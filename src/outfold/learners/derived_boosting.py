@@ -18,6 +18,10 @@ _RANKING_ROWS = 4000
 
 
 class DerivedTrees(BoostedTrees):
+    most_columns = 150
+    most_cells = 10e6
+    cells_per_second = 1.2e6
+
     def _fit_features(self, train: Sample) -> tuple[np.ndarray, list[int]]:
         table, n_numbers = train.table, train.table.numbers.shape[1]
         ranked = rank_columns(train, self.objective_, self.start_)

@@ -18,6 +18,7 @@ from outfold.learners.features.dense import DenseFeatures
 _CHUNK_CELLS = 200_000
 _PENALTIES = (0.002, 0.02, 0.1, 0.5, 3.0)
 _MAX_DIMENSIONS = 96
+_MOST_INPUTS = 600
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +46,9 @@ class KernelRidge(Learner):
     """
 
     refits = 3
+    most_columns = 200
+    most_cells = 3e6
+    cells_per_second = 2e6
     _gives_margins = True
 
     def __init__(
@@ -72,7 +76,9 @@ class KernelRidge(Learner):
         self.random_state = random_state
 
     def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
-        self.features_, inputs = DenseFeatures.fit(train, self.n_bins, max_levels=48)
+        n_bins = max(1, min(self.n_bins, _MOST_INPUTS // max(1, train.table.numbers.shape[1])))
+        max_levels = int(np.clip(_MOST_INPUTS // max(1, train.table.levels.shape[1]), 3, 48))
+        self.features_, inputs = DenseFeatures.fit(train, n_bins, max_levels)
         self.middle_ = inputs.mean(axis=0)
         inputs -= self.middle_
         self.mean_ = np.average(train.truth, axis=0, weights=train.weights)

@@ -13,6 +13,7 @@ from outfold.learners.objectives import constant, mean_loss, slopes
 
 _MAX_STEPS = 200
 _PATIENCE = 15
+_MOST_RAMP_CELLS = 30e6
 _WORD_SCALE = 3.0
 
 
@@ -20,6 +21,9 @@ class LinearModel(Learner):
     """Ridge or logistic regression. It stops at the step that suits the validation rows best."""
 
     refits = 1
+    most_columns = 20_000
+    most_cells = 20e6
+    cells_per_second = 4e6
 
     def __init__(
         self,
@@ -40,7 +44,9 @@ class LinearModel(Learner):
     def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
         table = train.table
         self.scaling_ = Scaling.fit(table.numbers)
-        self.ramps_ = Ramps.fit(table.numbers, self.n_bins if table.shape[1] < 200 else 1)
+        n_bins = min(self.n_bins, _MOST_RAMP_CELLS / (table.numbers.size + 1))
+        n_bins = n_bins if table.shape[1] < 200 else 1
+        self.ramps_ = Ramps.fit(table.numbers, max(1, int(n_bins)))
         self.n_codes_ = table.levels.max(axis=0) + 1
         self.start_ = constant(self.objective_, train.truth, train.weights)
         dense, thin = self._design(table)

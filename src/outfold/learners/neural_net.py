@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from outfold.engine.dataset import Dataset
 from outfold.learners.base import Clock, Learner, Sample
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import DenseFeatures
@@ -11,6 +12,8 @@ from outfold.learners.network import Network, Optimiser
 from outfold.learners.objectives import constant, mean_loss, slopes
 
 _CHECKS = 25
+_MOST_RAMPS = 256
+_MOST_RAMP_CELLS = 20_000_000
 _CHUNK_ROWS = 1024
 
 
@@ -34,6 +37,7 @@ class NeuralNet(Learner):
         noise: float = 0.0,
         n_bins: int = 12,
         batch: int = 256,
+        most_columns: int = 1000,
         log_link: bool = False,
         stop_at: float | None = None,
         max_seconds: float | None = None,
@@ -49,14 +53,21 @@ class NeuralNet(Learner):
         self.noise = noise
         self.n_bins = n_bins
         self.batch = batch
+        self.most_columns = most_columns
         self.log_link = log_link
         self.stop_at = stop_at
         self.max_seconds = max_seconds
         self.random_state = random_state
 
+    def suits(self, data: Dataset) -> bool:
+        """A net for a few chosen columns is only worth having if there are many."""
+        is_narrow = self.most_columns < Learner.most_columns
+        return super().suits(data) and not (is_narrow and data.X.shape[1] < 3 * self.most_columns)
+
     def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
         rng = np.random.default_rng(train.seed)
-        n_bins = max(1, min(self.n_bins, 256 // max(1, train.table.numbers.shape[1])))
+        n_ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // len(train))
+        n_bins = max(1, min(self.n_bins, n_ramps // max(1, train.table.numbers.shape[1])))
         self.features_, inputs = DenseFeatures.fit(train, n_bins, max_levels=48)
         held_out = self.features_.transform(validation.table) if validation else inputs
         network = Network([inputs.shape[1], *[self.width] * self.depth, train.truth.shape[1]])

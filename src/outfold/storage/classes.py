@@ -16,6 +16,7 @@ from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 from outfold.learners.kernel_ridge import Region
 from outfold.learners.network import Network
+from outfold.learners.screening import Screen
 from outfold.stacking.corrected_blend import CorrectedBlend
 from outfold.stacking.held_out import HeldOut
 from outfold.stacking.stack import Stack
@@ -47,6 +48,7 @@ CLASSES: dict[str, type] = {
         Regression,
         Scaling,
         Schema,
+        Screen,
         Stack,
         TableEncoder,
         TargetMeans,

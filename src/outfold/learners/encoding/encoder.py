@@ -15,6 +15,7 @@ from outfold.tables.reading import KINDS
 from outfold.tables.schema import require_columns
 
 _FEW_ROWS = 16
+_ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,8 @@ class TableEncoder:
         gaps = np.isnan(table.numbers)
         spread = np.fmax.reduce(table.numbers) > np.fmin.reduce(table.numbers)
         varying = np.flatnonzero(spread | (gaps.any(axis=0) & ~gaps.all(axis=0)))
-        table = replace(table, numbers=np.ascontiguousarray(table.numbers[:, varying]))
+        if len(varying) < len(spread):
+            table = replace(table, numbers=table.numbers.take(varying, axis=1))
         if not table.shape[1]:
             reasons = ", ".join(f"{name!r} is {why}" for name, why in left_out.items())
             raise ValueError(
@@ -84,7 +86,11 @@ class TableEncoder:
 
 
 def _side_by_side(columns: list[np.ndarray], n_rows: int, dtype: type) -> np.ndarray:
-    return np.ascontiguousarray(np.array(columns, dtype=dtype).reshape(len(columns), n_rows).T)
+    matrix: np.ndarray = np.empty((n_rows, len(columns)), dtype)
+    for start in range(0, n_rows if columns else 0, _ROWS_AT_ONCE):  # So it stays in the cache.
+        piece = slice(start, start + _ROWS_AT_ONCE)
+        matrix[piece] = np.array([column[piece] for column in columns], dtype).T
+    return matrix
 
 
 def _refuse_nested_values(column: pd.Series) -> None:

@@ -41,6 +41,10 @@ def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
 
 
 def reason_to_leave_out(column: pd.Series, kind: str) -> str | None:
+    if kind == "number" and types.is_numeric_dtype(column):
+        varies = column.iloc[:_SAMPLE_ROWS].nunique() > 1
+        if varies and not (_has_id_name(column) or _counts_rows(column)):
+            return None  # Counting a long column's values is slow.
     distinct = column.nunique()
     if distinct == 0:
         return "empty"

@@ -1,11 +1,14 @@
 """The table that built-in learners read."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils import check_array
+
+_PIECE_CELLS = 200_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +34,18 @@ class EncodedTable:
     def shape(self) -> tuple[int, int]:
         width = self.numbers.shape[1] + self.levels.shape[1] + (self.words is not None)
         return len(self.numbers), width
+
+    def in_pieces(self, function: Callable[["EncodedTable"], np.ndarray]) -> np.ndarray:
+        """Apply a function of rows piece by piece, so that what it allocates stays small."""
+        size = max(1, _PIECE_CELLS // (self.shape[1] + 10))
+        if len(self) <= size:
+            return function(self)
+        first = function(self[:size])
+        output = np.empty((len(self), first.shape[1]), first.dtype)
+        output[:size] = first
+        for start in range(size, len(self), size):
+            output[start : start + size] = function(self[start : start + size])
+        return output
 
     def __len__(self) -> int:
         return len(self.numbers)

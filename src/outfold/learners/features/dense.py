@@ -87,24 +87,28 @@ class DenseFeatures:
             train, [[table.numbers.shape[1] + column] for column in many_levels]
         )
         text, text_values = TextScore.fit(train)
-        continuous = np.hstack([table.numbers, mean_values, text_values])
+        continuous = EncodedTable(
+            np.hstack([table.numbers, mean_values, text_values]), table.levels
+        )
         features = cls(
             means,
             text,
-            Scaling.fit(continuous),
+            Scaling.fit(continuous.numbers),
             Ramps.fit(table.numbers, n_bins),
             np.flatnonzero(np.isnan(table.numbers).any(axis=0)),
             *np.array(common, dtype=int).reshape(-1, 2).T,
         )
-        return features, features._assemble(table, continuous)
+        return features, continuous.in_pieces(features._assemble)
 
     def transform(self, table: EncodedTable) -> np.ndarray:
         derived = self.means.transform(table), self.text.transform(table)
-        return self._assemble(table, np.hstack([table.numbers, *derived]))
+        continuous = EncodedTable(np.hstack([table.numbers, *derived]), table.levels)
+        return continuous.in_pieces(self._assemble)
 
-    def _assemble(self, table: EncodedTable, continuous: np.ndarray) -> np.ndarray:
+    def _assemble(self, table: EncodedTable) -> np.ndarray:
+        """The table's numbers are followed by the derived ones."""
         blocks = [
-            self.scaling.transform(continuous),
+            self.scaling.transform(table.numbers),
             self.ramps.transform(table.numbers),
             np.isnan(table.numbers[:, self.gappy]),
             table.levels[:, self.level_columns] == self.level_codes,

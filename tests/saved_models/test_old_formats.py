@@ -1,0 +1,91 @@
+"""Files that a release saved must open for ever. Never write them again: add a new folder.
+
+To add one for a new format, run this file with the folder's name.
+"""
+
+import re
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+
+from outfold import AutoStackClassifier, AutoStackRegressor, load, save
+from outfold.cli import main
+from outfold.storage.classes import CLASSES
+from outfold.storage.manifest import FORMAT
+
+HERE = Path(__file__).parent
+FILES = sorted(HERE.glob("format_*/*.outfold"))
+
+
+def outputs(model, rows):
+    if hasattr(model, "predict_proba"):
+        return model.predict_proba(rows)
+    return np.column_stack([model.predict(rows), model.predict_interval(rows)])
+
+
+@pytest.mark.parametrize("path", FILES, ids=lambda path: f"{path.parent.name}/{path.stem}")
+def test_it_predicts_what_it_did(path):
+    model, rows = load(path), pd.read_csv(path.with_name("rows.csv"))
+    expected = np.loadtxt(path.with_suffix(".txt"))
+    assert_allclose(outputs(model, rows), expected, rtol=1e-4, atol=1e-6)
+    assert model.best_stack_.learners
+    assert model.leaderboard_.index[0] == "stack"
+
+
+@pytest.mark.parametrize("folder", sorted(HERE.glob("format_*")), ids=lambda folder: folder.name)
+def test_the_command_line_reads_it(folder, tmp_path):
+    arguments = [folder / "command_line.outfold", folder / "rows.csv", "--out", tmp_path / "p.csv"]
+    main(["predict", *map(str, arguments)])
+    expected = np.loadtxt(folder / "command_line.txt")[:, 0]
+    assert_allclose(pd.read_csv(tmp_path / "p.csv")["prediction"], expected, rtol=1e-4)
+
+
+def test_todays_files_hold_every_class():
+    files = HERE.glob(f"format_{FORMAT}/*.outfold")
+    text = "".join(zipfile.Path(path, "model.json").read_text() for path in files)
+    assert set(re.findall(r'"instance": \["(\w+)"', text)) == set(CLASSES)
+
+
+def write_files(folder):
+    rng, n_rows = np.random.default_rng(0), 2400
+    X = pd.DataFrame(rng.random((n_rows, 2)).round(4), columns=["east", "north"]).assign(
+        shop=rng.choice([f"s{n}" for n in range(25)], n_rows),
+        item=rng.choice([f"i{n}" for n in range(25)], n_rows),
+        day=(np.datetime64("2024-01-01") + rng.integers(0, 400, n_rows)).astype(str),
+        note=[
+            " ".join(rng.choice(["very", "good", "not", "bad", "fit"], 6)) for _ in range(n_rows)
+        ],
+    )
+    y = 9 + np.sin(9 * X["east"]) * np.sin(9 * X["north"]) + X["note"].str.count("good") / 9
+    X = pd.concat([X, pd.DataFrame(rng.integers(0, 2, (n_rows, 50))).add_prefix("x")], axis=1)
+    narrow, kinds = X.iloc[:, :6], {"note": "text"}
+    labels = np.array(["low", "mid", "top"])[np.digitize(y, [9, 9.4])]
+    fits = {
+        "linear_crossed": (AutoStackRegressor, narrow, y),
+        "lightgbm_derived": (AutoStackClassifier, narrow[:1700], y[:1700] > y.quantile(0.98)),
+        "kernel_ridge": (AutoStackClassifier, narrow[:60], labels[:60]),
+        "lightgbm_shallow": (AutoStackClassifier, narrow[:60], labels[:60]),
+        "neural_net_narrow": (AutoStackRegressor, X[:60], y[:60]),
+    }
+    folder.mkdir()
+    X[:8].to_csv(folder / "rows.csv", index=False)
+    for name, (kind, table, target) in fits.items():
+        third = np.arange(len(table)) % 3 == 0
+        cv = 2 if name == "linear_crossed" else [(~third, third)]  # One split stores one model.
+        model = kind(None, cv=cv, learners=[name], column_kinds=kinds).fit(table, target)
+        save(model, folder / f"{name}.outfold")
+    narrow[:40].assign(y=y).to_csv(table := folder / "train.csv", index=False)
+    out = folder / "command_line.outfold"
+    main(["fit", str(table), "--target", "y", "--log-target", "--time", "0.05", "--out", str(out)])
+    table.unlink()
+    for path in folder.glob("*.outfold"):
+        np.savetxt(path.with_suffix(".txt"), outputs(load(path), X[:8]), fmt="%.8g")
+
+
+if __name__ == "__main__":
+    write_files(HERE / sys.argv[1])

@@ -1,0 +1,100 @@
+import json
+import pickle
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import mixed_frame, regression_table
+from sklearn.linear_model import Ridge
+
+from outfold import AutoStackClassifier, AutoStackRegressor, StackerRegressor, load, save
+from outfold.auto.portfolio import LEARNER_NAMES
+
+
+@pytest.mark.parametrize("learner", LEARNER_NAMES)
+def test_every_learner_is_stored_as_plain_data(learner, tmp_path, monkeypatch):
+    X, y = mixed_frame(80)
+    labels = np.where(y > 1, "dear", "cheap")
+    model = AutoStackClassifier(0.3, cv=2, learners=[learner], column_kinds={"note": "text"})
+    save(model.fit(X, labels), tmp_path / "model")
+    monkeypatch.setattr("outfold.storage.model_file.unpickled", None)
+    monkeypatch.setattr(pickle, "loads", None)
+    loaded = load(tmp_path / "model")
+    assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
+    pd.testing.assert_frame_equal(loaded.oof_, model.oof_)
+    pd.testing.assert_frame_equal(loaded.leaderboard_, model.leaderboard_)
+
+
+def test_a_model_is_moved_and_loaded_in_a_new_process(tmp_path):
+    X, y = regression_table()
+    model = StackerRegressor([Ridge()]).fit(X, y)
+    save(model, tmp_path / "here")
+    (tmp_path / "here").rename(tmp_path / "there")
+    program = (
+        "import outfold; print(outfold.load('there', trust=True).predict([[1, 2, 3, 4, 5]])[0])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", program], cwd=tmp_path)
+    assert float(printed) == model.predict([[1, 2, 3, 4, 5]])[0]
+    with pytest.raises(ValueError, match=r"sklearn.*Ridge.*trust=True"):
+        load(tmp_path / "there")
+
+
+def test_a_truncated_file_is_refused(tmp_path):
+    path = tmp_path / "model"
+    save(StackerRegressor([Ridge()]).fit(*regression_table()), path)
+    path.write_bytes(path.read_bytes()[:-200])
+    with pytest.raises(ValueError, match="damaged"):
+        load(path, trust=True)
+
+
+def rewritten(path, name, change):
+    with zipfile.ZipFile(path) as archive:
+        members = {each: archive.read(each) for each in archive.namelist()}
+    with zipfile.ZipFile(path, "w") as archive:
+        for each, content in (members | {name: change(members[name])}).items():
+            archive.writestr(each, content)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    X, y = mixed_frame(60)
+    save(AutoStackRegressor(None, cv=2, learners=["linear"]).fit(X, y), tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_the_manifest_describes_the_model(saved):
+    manifest, model = json.loads(zipfile.Path(saved, "manifest.json").read_text()), load(saved)
+    assert (manifest["format"], manifest["pickled"]) == (1, [])
+    assert manifest["columns"] == ["size", "count", "colour", "note", "patchy"]
+    assert manifest["versions"]["numpy"] == np.__version__
+    assert manifest["scores"]["stack"]["score"] == pytest.approx(-model.score_)
+
+
+def test_a_newer_format_is_refused(saved):
+    rewritten(saved, "manifest.json", lambda old: old.replace(b'"format": 1', b'"format": 2'))
+    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+        load(saved)
+
+
+def test_an_oversized_member_is_refused(saved, monkeypatch):
+    rewritten(saved, "parts/0", lambda _: bytes(2_000_000))
+    monkeypatch.setattr("outfold.storage.model_file.MAX_MEMBER_BYTES", 1_000_000)
+    with pytest.raises(ValueError, match=r"too large.*parts/0 takes 2,000,000"):
+        load(saved)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("manifest.json", lambda _: b"[]"),
+        ("model.json", lambda old: old.replace(b'"LinearModel"', b'"os.system"')),
+        ("parts/0", lambda _: pickle.dumps([1])),
+    ],
+)
+def test_what_is_not_plain_data_is_refused(saved, name, change):
+    rewritten(saved, name, change)
+    with pytest.raises(ValueError, match="damaged"):
+        load(saved)

@@ -1,0 +1,86 @@
+"""What AutoStack does once its members have their folds, and on tables too large for it."""
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pytest
+from helpers import class_table, regression_table
+from numpy.testing import assert_allclose
+from scipy.special import expit
+from sklearn.linear_model import Ridge
+from sklearn.metrics import log_loss, root_mean_squared_error
+
+from outfold import AutoStackClassifier, AutoStackRegressor, evaluate
+from outfold.blending.blend import Blend
+from outfold.learners import base
+from outfold.metrics import Metric
+from outfold.tasks import Classification
+
+
+def patchwork(n_rows, seed):
+    """A plane that a linear model cannot follow, and neighbours can."""
+    rng = np.random.default_rng(seed)
+    X = rng.random((n_rows, 3))
+    return X, X[:, 2] + np.sin(14 * X[:, 0]) * np.sin(14 * X[:, 1]) + rng.normal(size=n_rows) / 9
+
+
+def test_a_second_layer_that_wins_is_kept_and_the_score_stays_the_blends():
+    model = AutoStackRegressor(None, cv=3, learners=["linear"]).fit(*patchwork(4000, 0))
+    stack, linear = model.leaderboard_.loc["stack"], model.leaderboard_.loc["linear"]
+    assert (stack["status"], stack["score"]) == ("blend and second layer", linear["score"])
+    X, y = patchwork(2000, 1)
+    errors = evaluate(model, X, y)["RMSE"]
+    assert errors.iloc[0] == pytest.approx(root_mean_squared_error(y, model.predict(X)))
+    assert errors.iloc[0] < 0.5 * errors.iloc[1]
+    assert errors.iloc[0] == pytest.approx(stack["selection_score"], rel=0.15)
+    assert_allclose(model.predict(X[:1]), model.predict(X)[:1])
+    assert "second layer" in model.to_svg()
+
+
+@pytest.mark.parametrize("group_size", [1, 5])
+def test_on_noise_the_second_layer_claims_no_gain(group_size):
+    rng = np.random.default_rng(0)
+    groups = np.arange(2500) // group_size
+    X, y = rng.normal(size=(2500, 12))[groups], rng.normal(size=2500)[groups]
+    model = AutoStackRegressor(None, cv=3, learners=["lightgbm"], extra_models=[Ridge()])
+    model.fit(X, y, groups=groups)
+    assert model.leaderboard_.loc["stack", "status"] == "blend"
+    assert -model.score_ > 0.99 * y.std()
+
+
+def test_a_blend_of_two_classes_is_calibrated():
+    rng = np.random.default_rng(0)
+    logits = 2 * rng.normal(size=(20_000, 1))
+    truth = (rng.random((20_000, 1)) < expit(logits)).astype(float)
+    blocks, metric = {"timid": expit(logits / 2)}, Metric.of(None, Classification(np.arange(2)))
+    blend = Blend.fit(blocks, truth, None, metric, style="geometric")
+    assert_allclose(blend.apply(blocks), expit(logits), atol=0.02)
+    assert log_loss(truth, blend.apply(blocks)) < log_loss(truth, blocks["timid"])
+
+
+def test_spare_time_buys_repeated_folds_and_refits():
+    X, y = class_table(n_rows=120)
+    model = AutoStackClassifier(600, learners=["neural_net_short"]).fit(X, pl.Series(y))
+    assert len(model.stack_.members["neural_net_short"]) == 16
+    model = AutoStackRegressor(600, learners=["kernel_ridge"]).fit(X, pl.Series(y))
+    refits = [each.estimator for each in model.stack_.members["kernel_ridge"]]
+    assert [len(each.regions_[0].points) for each in refits] == [120] * 3
+
+
+def test_a_wide_table_is_screened_inside_each_fold():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(200, 600)))
+    model = AutoStackRegressor(None, cv=3, learners=["kernel_ridge"])
+    assert -model.fit(X, noise := rng.normal(size=200)).score_ > 0.97 * noise.std()
+    assert model.notes_ == [
+        "To save time and memory, kernel_ridge used the 200 most promising columns."
+    ]
+
+
+def test_a_long_table_is_sampled_and_the_notes_say_so(monkeypatch):
+    monkeypatch.setattr(base, "_CELLS_ALWAYS_KEPT", 0)
+    monkeypatch.setattr("outfold.learners.linear.LinearModel.most_cells", 7 * 300)
+    X, y = regression_table(1200)
+    model = AutoStackRegressor(None, cv=2, learners=["linear"], n_jobs=1).fit(X, y)
+    assert model.notes_ == ["To save time and memory, linear used 25% of its training rows."]
+    assert model.score(X, y) > 0.7

@@ -84,3 +84,13 @@ def test_a_long_table_is_sampled_and_the_notes_say_so(monkeypatch):
     model = AutoStackRegressor(None, cv=2, learners=["linear"], n_jobs=1).fit(X, y)
     assert model.notes_ == ["To save time and memory, linear used 25% of its training rows."]
     assert model.score(X, y) > 0.7
+
+
+def test_stopping_on_a_small_fold_does_not_flatter_noise():
+    rng = np.random.default_rng(0)
+    model = AutoStackClassifier(None, cv=8, scoring="roc_auc", learners=["lightgbm", "linear"])
+    scores = [
+        model.fit(rng.normal(size=(160, 20)), np.arange(160) % 2).leaderboard_["score"]["average"]
+        for _ in range(12)
+    ]
+    assert np.mean(scores) < 0.525

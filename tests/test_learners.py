@@ -15,7 +15,6 @@ from outfold.auto.portfolio import PORTFOLIO
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import estimate
 from outfold.learners import kernel_ridge
-from outfold.learners.base import Sample
 from outfold.learners.crossed_linear import CrossedLinear
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.encoding.words import Vocabulary
@@ -26,6 +25,7 @@ from outfold.learners.linear import LinearModel
 from outfold.learners.network import Network
 from outfold.learners.neural_net import NeuralNet
 from outfold.learners.objectives import mean_loss, slopes
+from outfold.learners.sample import Sample
 from outfold.learners.screening import Screen
 from outfold.metrics import Metric, Predictions
 

@@ -1,6 +1,7 @@
 """How many folds a budget can afford, and the corners that were cut."""
 
 import numpy as np
+import pandas as pd
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.fitting import FittedMember
@@ -29,6 +30,8 @@ def affordable_folds(data: Dataset, cpu_seconds: float, seed: int) -> tuple[list
     if fits >= 0.6 or len(data) < 5000:
         # More time is shared between more folds and longer fits.
         n_folds = min(round(np.clip(2 * fits**0.5, 3, _MOST_FOLDS)), most_folds(data))
+        if data.groups is not None and n_folds > 2:  # Stopping is judged by a fold's other groups.
+            n_folds = min(n_folds, max(2, len(pd.unique(data.groups)) // 3))
         if n_folds < 2:
             raise ValueError("Validation needs at least 2 groups, or 3 distinct times.")
         return split(data, n_folds, seed), []

@@ -8,7 +8,6 @@ from outfold.engine.isolation import needs_worker
 from outfold.engine.pacing import Order, Paced
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun
-from outfold.learners.base import Learner
 
 
 def run_orders(
@@ -26,4 +25,4 @@ def seconds_until(end: float) -> float:
 
 
 def is_users(run: MemberRun) -> bool:
-    return not isinstance(run.member.estimator, Learner)
+    return not run.member.is_built_in

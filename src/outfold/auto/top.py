@@ -13,6 +13,7 @@ from outfold.stacking.leaderboard import member_predictions, plain_average
 
 # A lighter member costs prediction time and adds nothing measurable.
 LEAST_WEIGHT = 0.03
+_PULLS = (0.4, 0.7, 1.0)
 _SECONDS_PER_CELL = 4e-6
 
 
@@ -40,21 +41,32 @@ def choose_top(judge: Judge, runs: list[MemberRun]) -> Top:
     blends = {style: Predictions(judge.cross_fitted_blend(blocks, (), style)) for style in styles}
     estimates = {style: judge.estimate(each) for style, each in blends.items()}
     style = max(estimates, key=lambda each: estimates[each].score)
-    predicted, estimate = blends[style], estimates[style]
+    predicted, estimate, pull = blends[style], estimates[style], 0.0
     best = max(members, key=lambda name: members[name].score)
-    if members[best].score > estimate.score:
-        kept, style, predicted, estimate = [best], "plain", alone[best], members[best]
-    else:
-        weights = judge.fit_blend(blocks, (), style=style).weights
-        kept = [name for name, weight in weights.items() if weight >= LEAST_WEIGHT]
+    # A blend that is behind its best member is moved towards it, until it no longer is.
+    for share in _PULLS:
+        if members[best].score > estimate.score:
+            predicted = Predictions(share * blocks[best] + (1 - share) * blends["plain"].block)
+            style, estimate, pull = "plain", judge.estimate(predicted), share
+    if pull == 1:
+        predicted, estimate = alone[best], members[best]
+    weights = _pulled(judge.fit_blend(blocks, (), style=style), best, pull).weights
+    kept = [name for name, weight in weights.items() if weight >= LEAST_WEIGHT]
     used = [run for run in runs if run.member.name in kept]
     blend = judge.fit_blend(judge.blocks(used), margin_members(used), style=style)
+    blend = _pulled(blend, best, pull)
     if best not in kept:  # It is stored too, to be compared with on new rows.
         alongside = [run for run in runs if run.member.name == best]
         own = judge.fit_blend(judge.blocks(alongside), margin_members(alongside))
         blend = replace(blend, calibrations=blend.calibrations | own.calibrations)
     average = judge.score(plain_average(alone))
     return Top(blend, judge.threshold(predicted), predicted.block, estimate, members, average)
+
+
+def _pulled(blend: Blend, member: str, share: float) -> Blend:
+    weights = {name: (1 - share) * weight for name, weight in blend.weights.items()}
+    weights[member] = weights.get(member, 0.0) + share
+    return replace(blend, weights={name: weight for name, weight in weights.items() if weight})
 
 
 def seconds_to_choose(judge: Judge) -> float:

@@ -58,10 +58,22 @@ class FittedMember:
         return getattr(self.estimator, method)(X)
 
 
-def fit_member(
-    member: Member, data: Dataset, rows: Rows, threads: int, test: Rows | None = None
-) -> FittedMember:
-    """Train on `rows`. Only a built-in learner sees the `test` rows, to choose when to stop."""
+def fit_learner(
+    member: Member, data: Dataset, rows: Rows, test: Rows | None, seconds: float | None
+) -> tuple[FittedMember, np.ndarray | None]:
+    """A built-in learner may stop on the `test` rows, and then gives their predictions itself."""
+    learner = fresh(member.estimator)
+    if seconds is not None:
+        learner.set_params(max_seconds=seconds)
+    block = learner.fit_fold(data.take(rows), None if test is None else data.take(test))
+    if block is not None and not np.isfinite(block).all():
+        raise ValueError(f"{member.method} returned NaN or infinite values.")
+    return FittedMember(
+        learner, member.method, data.task, getattr(learner, "classes_", None)
+    ), block
+
+
+def fit_member(member: Member, data: Dataset, rows: Rows, threads: int) -> FittedMember:
     task = data.task
     if is_frozen(member.estimator):
         classes = getattr(member.estimator, "classes_", None)
@@ -71,9 +83,6 @@ def fit_member(
     limit_threads(estimator, threads)
     # Always a copy: an estimator may write into its input.
     train, validation = data.take(rows), None
-    if hasattr(estimator, "fit_fold"):
-        estimator.fit_fold(train, None if test is None else data.take(test))
-        return FittedMember(estimator, member.method, task, getattr(estimator, "classes_", None))
     kernel_columns = rows if _takes_kernel(estimator) else None
     if kernel_columns is not None:
         train = replace(train, X=take_columns(train.X, rows))

@@ -6,17 +6,17 @@ import traceback
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
-from sklearn import clone, config_context, get_config
+from sklearn import config_context, get_config
 from threadpoolctl import ThreadpoolController
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import Stop, stop_of
-from outfold.engine.fitting import FittedMember, fit_member
+from outfold.engine.fitting import FittedMember, fit_learner, fit_member
 from outfold.engine.members import Member
 from outfold.tables.containers import Rows, copy_rows, take_rows
 
@@ -86,7 +86,7 @@ def timed_out(job: Job) -> Outcome:
 
 def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
-    if hasattr(job.member.estimator, "fit_fold"):
+    if job.member.is_built_in:
         threads = 1  # A built-in learner's single-precision sums would depend on the count.
     with warnings.catch_warnings(record=True) as caught, _controlled(job, threads):
         warnings.simplefilter("always")
@@ -101,14 +101,13 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
 
 def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
     data = job.view(data) if job.view else data
-    member = job.member
-    if job.allowance is not None:
-        learner = clone(member.estimator).set_params(max_seconds=job.allowance)
-        member = replace(member, estimator=learner)
-    model = fit_member(member, data, job.train, threads, job.test)
+    if job.member.is_built_in:
+        model, block = fit_learner(job.member, data, job.train, job.test, job.allowance)
+    else:
+        model, block = fit_member(job.member, data, job.train, threads), None
     outcome = Outcome(model=model if job.keep_model else None, stop=stop_of(model.estimator))
     if job.test is not None:
-        outcome.predictions = model.predict(take_rows(data.X, job.test))
+        outcome.predictions = model.predict(take_rows(data.X, job.test)) if block is None else block
         if data.X_test is not None:
             outcome.test_predictions = model.predict(copy_rows(data.X_test))
     return outcome

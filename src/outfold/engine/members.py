@@ -39,6 +39,10 @@ class Member:
     title: str = "Member"
     problem: str | None = None  # Why it cannot be fitted, where that is known beforehand.
 
+    @property
+    def is_built_in(self) -> bool:
+        return hasattr(self.estimator, "fit_fold")
+
     def __str__(self) -> str:
         return f"{self.title} {self.name!r}" if self.title != "Blender" else "The blender"
 

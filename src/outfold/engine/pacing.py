@@ -57,7 +57,7 @@ class Paced:
         self._waiting.popleft()
         run = order.run
         job = run.job(order.fold)
-        if hasattr(job.member.estimator, "fit_fold"):
+        if job.member.is_built_in:
             seed = job.member.seed + (order.fold or 0)
             learner = clone(job.member.estimator).set_params(random_state=seed)
             job = replace(job, member=replace(job.member, estimator=learner), allowance=seconds)
@@ -74,7 +74,7 @@ class Paced:
 
     def _can_start(self, order: Order) -> bool:
         run = order.run
-        fixed_cost = 0.0 if hasattr(run.member.estimator, "fit_fold") else run.seconds_per_fit
+        fixed_cost = 0.0 if run.member.is_built_in else run.seconds_per_fit
         end = time.perf_counter() + self._shortest.get(run, max(fixed_cost, _SHORTEST_FIT))
         return not run.failure and (order.vital or end < self.limit)
 

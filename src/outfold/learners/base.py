@@ -1,8 +1,7 @@
 """What the built-in learners share. A learner fills in `_learn` and `_raw`."""
 
 import time
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -13,51 +12,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import validation_split
-from outfold.engine.folds import Fold, most_folds, split
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.objectives import linked
+from outfold.learners.sample import Sample
 from outfold.learners.screening import Screen
+from outfold.learners.stopping import Stopping
 from outfold.tasks import Classification
 
-_INNER_FOLDS = 5
 _MOST_VALIDATION_ROWS = 20_000
 _CELLS_ALWAYS_KEPT = 1.5e6
-
-
-@dataclass(frozen=True, eq=False)
-class Sample:
-    """Rows to learn from or to stop on. Numeric targets are standardised; weights average 1."""
-
-    data: Dataset
-    truth: np.ndarray
-    weights: np.ndarray
-    seed: int
-
-    @property
-    def table(self) -> EncodedTable:
-        return self.data.X
-
-    def __len__(self) -> int:
-        return len(self.truth)
-
-    def take(self, rows: np.ndarray) -> "Sample":
-        return Sample(self.data.take(rows), self.truth[rows], self.weights[rows], self.seed)
-
-    def thinned(self, n_rows: int) -> "Sample":
-        if len(self) <= n_rows:
-            return self
-        return self.take(np.sort(np.random.default_rng(self.seed).permutation(len(self))[:n_rows]))
-
-    def screened(self, screen: Screen | None) -> "Sample":
-        if screen is None:
-            return self
-        return replace(self, data=replace(self.data, X=screen.apply(self.table)))
-
-    @cached_property
-    def inner_folds(self) -> list[Fold]:
-        """For features that read labels. They respect groups and time order."""
-        n_folds = min(_INNER_FOLDS, most_folds(self.data))
-        return split(self.data, n_folds, self.seed) if n_folds > 1 else []
 
 
 class Clock:
@@ -99,12 +62,19 @@ class Learner(BaseEstimator):
         """Fit alone, stopping on rows that are set aside from these."""
         role = "classifier" if self.loss == "log" else "regressor"
         data = Dataset.checked(EncodedTable.of(X), y, role, sample_weight, groups)
-        return self.fit_fold(data, None)
+        self.fit_fold(data, None)
+        return self
 
-    def fit_fold(self, train: Dataset, validation: Dataset | None) -> Self:
-        """Fit on `train`. The labels of `validation` only choose when to stop."""
+    def fit_fold(self, train: Dataset, validation: Dataset | None) -> np.ndarray | None:
+        """Fit on `train`. The labels of `validation` only choose when to stop.
+
+        If they did, return a block of predictions for those rows that the choice does not flatter.
+        """
         clock, task = Clock(self.max_seconds), train.task
-        if validation is None and getattr(self, "stop_at", 0) is None:
+        stop_at, is_asked = getattr(self, "stop_at", 0.0), validation is not None
+        if stop_at is not None:
+            validation = None
+        elif validation is None:
             train, validation = validation_split(train, self.random_state or 0)
         y = task.encode(train.target)
         if isinstance(task, Classification):
@@ -120,8 +90,13 @@ class Learner(BaseEstimator):
         self.screen_: Screen | None = None
         sample = self._within_capacity(self._sample(train))
         checks = self._sample(validation).thinned(_MOST_VALIDATION_ROWS) if validation else None
-        self._learn(sample, checks and checks.screened(self.screen_), clock)
-        return self
+        stopping = Stopping(self.objective_, checks and checks.screened(self.screen_), stop_at)
+        self._learn(sample, stopping, clock)
+        if hasattr(self, "stop_at"):
+            self.stopped_at_ = stopping.position
+        if not (is_asked and validation) or len(validation) > _MOST_VALIDATION_ROWS:
+            return None
+        return linked(self.objective_, stopping.held_out) * self.spread_ + self.centre_
 
     def _within_capacity(self, train: Sample) -> Sample:
         """Keep the rows and columns that memory and time allow. `row_share_` says how many rows."""
@@ -162,7 +137,7 @@ class Learner(BaseEstimator):
 
     _gives_margins = False
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         raise NotImplementedError
 
     def _raw(self, table: EncodedTable) -> np.ndarray:

@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.text_score import TextScore
-from outfold.learners.objectives import ABSOLUTE_SMOOTHING, constant
+from outfold.learners.objectives import ABSOLUTE_SMOOTHING, constant, unlinked
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 try:
     import lightgbm
@@ -19,10 +21,10 @@ except OSError as error:
     ) from error
 
 _OBJECTIVES: dict[str, dict[str, Any]] = {
-    "squared": {"objective": "l2", "metric": "l2"},
-    "absolute": {"objective": "fair", "fair_c": 2 * ABSOLUTE_SMOOTHING, "metric": "l1"},
-    "binary": {"objective": "binary", "metric": "binary_logloss"},
-    "multiclass": {"objective": "multiclass", "metric": "multi_logloss"},
+    "squared": {"objective": "l2"},
+    "absolute": {"objective": "fair", "fair_c": 2 * ABSOLUTE_SMOOTHING},
+    "binary": {"objective": "binary"},
+    "multiclass": {"objective": "multiclass"},
 }
 _MAX_ROUNDS = 5000
 _CHECK_EVERY = 5
@@ -64,7 +66,7 @@ class BoostedTrees(Learner):
         blocks = [table.levels, table.numbers, self.text_.transform(table)]
         return np.concatenate(blocks, axis=1, dtype=np.float32)
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         self.start_ = constant(self.objective_, train.truth, train.weights)
         matrix, categorical = self._fit_features(train)
         rate = self.pace * np.clip(0.025 * np.sqrt(train.truth.size / 3000), 0.035, 0.12)
@@ -73,11 +75,11 @@ class BoostedTrees(Learner):
             matrix, train, self.start_, parameters, categorical_feature=categorical
         )
         booster = lightgbm.Booster(parameters, rows)
-        if validation:
+        if validation := stopping.validation:
             held_out = self._features(validation.table)
             checks = lightgbm_rows(held_out, validation, self.start_, parameters, reference=rows)
             booster.add_valid(checks, "validation")
-        self.booster_, self.stopped_at_ = boost(booster, rate, clock, self.stop_at)
+        self.booster_ = boost(booster, rate, clock, stopping)
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
         return self.start_ + tree_output(self.booster_, self._features(table))
@@ -85,6 +87,7 @@ class BoostedTrees(Learner):
 
 def lightgbm_parameters(objective: str, train: Sample, rate: float) -> dict[str, Any]:
     return _OBJECTIVES[objective] | {
+        "metric": "None",
         "num_class": train.truth.shape[1],
         "learning_rate": rate,
         "min_data_in_leaf": int(np.clip(len(train) // 100, 2, 10)),
@@ -117,38 +120,46 @@ def lightgbm_rows(
 
 
 def boost(
-    booster: lightgbm.Booster, rate: float, clock: Clock, stop_at: float | None = None
-) -> tuple[lightgbm.Booster | None, float]:
-    """Add trees until they stop helping on the validation rows, or the path reaches `stop_at`.
+    booster: lightgbm.Booster, rate: float, clock: Clock, stopping: Stopping
+) -> lightgbm.Booster | None:
+    """Add trees while they help, and return those up to the best round, if any helped.
 
-    Return the trees up to the best round, if any helped, and the path to it.
+    A position is the path so far: the sum of the learning rates.
     """
-
-    def current_loss() -> float:
-        return booster.eval_valid()[0][2] if stop_at is None else abs(stop_at - path)
-
-    started, path = time.perf_counter(), 0.0
-    best_loss, best_round, best_path = current_loss(), 0, 0.0
+    started, path, best_round = time.perf_counter(), 0.0, 0
+    stopping.improves(path, _validation_output(booster, stopping))
     for rounds in range(1, _MAX_ROUNDS + 1):
         booster.update()
         path += rate
         each = (time.perf_counter() - started) / rounds
-        # A little is kept back, to store the trees and predict the validation rows.
-        affordable = (clock.left() - 0.15 * each * rounds) / (1.15 * each)
+        # A little is kept back, to store the trees.
+        affordable = (clock.left() - 0.08 * each * rounds) / (1.08 * each)
         if rounds % _CHECK_EVERY and affordable > 1:
             continue
-        if (loss := current_loss()) < best_loss * (1 - 2e-4):
-            best_loss, best_round, best_path = loss, rounds, path
-        if stop_at is not None and path >= stop_at:
+        if stopping.improves(path, _validation_output(booster, stopping)):
+            best_round = rounds
+        stalled = path - stopping.position > _PATIENCE + 0.1 * stopping.position
+        if affordable <= 1 or stalled or stopping.has_arrived:
             break
-        if affordable <= 1 or path - best_path > _PATIENCE + 0.1 * best_path:
-            break
-        if rounds == _CHECK_EVERY and rate * affordable < (stop_at or _USUAL_PATH):
-            rate = max(rate, min(0.3, (stop_at or _USUAL_PATH) / affordable))
+        wanted = stopping.stop_at or _USUAL_PATH
+        if rounds == _CHECK_EVERY and rate * affordable < wanted:
+            rate = max(rate, min(0.3, wanted / affordable))
             booster.reset_parameter({"learning_rate": rate})
     if not best_round:
-        return None, 0.0
-    return lightgbm.Booster(model_str=booster.model_to_string(num_iteration=best_round)), best_path
+        return None
+    return lightgbm.Booster(model_str=booster.model_to_string(num_iteration=best_round))
+
+
+def _validation_output(booster: lightgbm.Booster, stopping: Stopping) -> np.ndarray | None:
+    """LightGBM keeps these rows' output up to date, and shows it only to a metric."""
+    outputs = []
+
+    def note(output: np.ndarray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
+        outputs.append(unlinked(stopping.objective, output.reshape(len(output), -1)))
+        return "", 0.0, False
+
+    booster.eval_valid(note)
+    return outputs[0] if outputs else None
 
 
 def tree_output(booster: lightgbm.Booster | None, matrix: np.ndarray) -> np.ndarray:

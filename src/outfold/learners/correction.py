@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.base import Clock, Learner
 from outfold.learners.boosting import (
     boost,
     lightgbm,
@@ -21,6 +21,8 @@ from outfold.learners.derived_boosting import rank_columns
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.neighbours import Neighbours, best_plane
 from outfold.learners.objectives import constant, linked
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 _RATE = 0.05
 _PLANE_ROWS = 12_000
@@ -58,7 +60,7 @@ class Correction(Learner):
         self.max_seconds = max_seconds
         self.random_state = random_state
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         start = self._start(train.table)
         residuals = (train.truth - linked(self.objective_, start))[:, 0]
         plane = self._choose_plane(train, residuals) if self.plane is None else self.plane
@@ -66,14 +68,14 @@ class Correction(Learner):
         parameters = lightgbm_parameters(self.objective_, train, _RATE) | _SETTINGS
         rows = lightgbm_rows(_matrix(train.table, nearby), train, start, parameters)
         booster = lightgbm.Booster(parameters, rows)
-        if validation and self.stop_at is None:
+        if validation := stopping.validation:
             table = validation.table
             matrix = _matrix(table, self.neighbours_.transform(table))
             checks = lightgbm_rows(
                 matrix, validation, self._start(table), parameters, reference=rows
             )
             booster.add_valid(checks, "validation")
-        self.booster_, self.stopped_at_ = boost(booster, _RATE, clock, self.stop_at)
+        self.booster_ = boost(booster, _RATE, clock, stopping)
 
     def _choose_plane(self, train: Sample, residuals: np.ndarray) -> tuple[int, ...]:
         table, first = train.table, 1 + self.n_members

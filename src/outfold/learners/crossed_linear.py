@@ -6,10 +6,12 @@ import numpy as np
 from scipy import sparse
 
 from outfold.engine.dataset import Dataset
-from outfold.learners.base import Clock, Sample
+from outfold.learners.base import Clock
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.crosses import Crosses
 from outfold.learners.linear import LinearModel
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 _TOP_FOR_PAIRS = 9
 _TOP_FOR_TRIPLES = 6
@@ -25,13 +27,13 @@ class CrossedLinear(LinearModel):
         """Trees find the crosses of columns with few levels for themselves."""
         return (data.X.levels.max(axis=0) > _MANY_LEVELS).sum() >= 2 and data.task.width < 5
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         table = train.table
         ranked = table.numbers.shape[1] + np.argsort(-table.levels.max(axis=0), kind="stable")
         pairs = combinations(ranked[:_TOP_FOR_PAIRS], 2)
         triples = combinations(ranked[:_TOP_FOR_TRIPLES], 3)
         self.crosses_, _ = Crosses.fit(table, [*pairs, *triples], least_rows=2)
-        super()._learn(train, validation, clock)
+        super()._learn(train, stopping, clock)
 
     def _design(self, table: EncodedTable) -> tuple[np.ndarray, sparse.csr_array]:
         dense, thin = super()._design(table)

@@ -11,9 +11,11 @@ from itertools import pairwise
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import DenseFeatures
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 _CHUNK_CELLS = 200_000
 _PENALTIES = (0.002, 0.02, 0.1, 0.5, 3.0)
@@ -75,7 +77,7 @@ class KernelRidge(Learner):
         self.max_seconds = max_seconds
         self.random_state = random_state
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         n_bins = max(1, min(self.n_bins, _MOST_INPUTS // max(1, train.table.numbers.shape[1])))
         max_levels = int(np.clip(_MOST_INPUTS // max(1, train.table.levels.shape[1]), 3, 48))
         self.features_, inputs = DenseFeatures.fit(train, n_bins, max_levels)

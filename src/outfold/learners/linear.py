@@ -1,15 +1,18 @@
 """A penalised linear model on ramps, levels and words."""
 
+from itertools import count
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.optimize import minimize
 
-from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import Ramps, Scaling
 from outfold.learners.objectives import constant, mean_loss, slopes
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 _MAX_STEPS = 200
 _PATIENCE = 15
@@ -41,7 +44,7 @@ class LinearModel(Learner):
         self.max_seconds = max_seconds
         self.random_state = random_state
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         table = train.table
         self.scaling_ = Scaling.fit(table.numbers)
         n_bins = min(self.n_bins, _MOST_RAMP_CELLS / (table.numbers.size + 1))
@@ -50,7 +53,7 @@ class LinearModel(Learner):
         self.n_codes_ = table.levels.max(axis=0) + 1
         self.start_ = constant(self.objective_, train.truth, train.weights)
         dense, thin = self._design(table)
-        held_out = self._design((validation or train).table)
+        held_out = self._design(stopping.validation.table) if stopping.validation else None
         shape = (dense.shape[1] + thin.shape[1], train.truth.shape[1])
         # Rare levels have small gradients. Rescaling them lets all columns converge together.
         energy = np.r_[np.einsum("ij,ij->j", dense, dense), thin.power(2).sum(axis=0)]
@@ -65,26 +68,18 @@ class LinearModel(Learner):
             loss = mean_loss(self.objective_, raw, train.truth, train.weights)
             return loss + (shrinkage * coefficients).sum() / 2, (gradient * units).ravel()
 
-        def distance_from_best(coefficients: np.ndarray) -> float:
-            if validation is None:
-                return abs((self.stop_at or 0) - len(losses))
-            raw = self._apply(*held_out, coefficients)
-            return mean_loss(self.objective_, raw, validation.truth, validation.weights)
+        def improves(coefficients: np.ndarray) -> bool:
+            raw = self._apply(*held_out, coefficients) if held_out else None
+            return stopping.improves(next(steps), raw)
 
         def keep_best(intermediate_result: Any) -> None:
-            coefficients = intermediate_result.x.reshape(shape) * units
-            losses.append(distance_from_best(coefficients))
-            if losses[-1] <= min(losses):
-                self.coefficients_, self.stopped_at_ = (
-                    coefficients.astype(np.float32),
-                    len(losses) - 1,
-                )
-            if clock.left() < 0 or len(losses) - np.argmin(losses) > _PATIENCE:
+            if improves(coefficients := intermediate_result.x.reshape(shape) * units):
+                self.coefficients_ = coefficients.astype(np.float32)
+            if clock.left() < 0 or stopping.latest - stopping.position > _PATIENCE:
                 raise StopIteration
 
-        self.coefficients_, self.stopped_at_ = np.zeros(shape, dtype=np.float32), 0
-        losses: list[float] = []
-        losses.append(distance_from_best(self.coefficients_))
+        self.coefficients_, steps = np.zeros(shape, dtype=np.float32), count()
+        improves(self.coefficients_)
         options = {"maxiter": _MAX_STEPS, "maxcor": 5, "ftol": 1e-6}
         start = np.zeros(shape).ravel()
         minimize(

@@ -5,11 +5,13 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from outfold.engine.dataset import Dataset
-from outfold.learners.base import Clock, Learner, Sample
+from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import DenseFeatures
 from outfold.learners.network import Network, Optimiser
-from outfold.learners.objectives import constant, mean_loss, slopes
+from outfold.learners.objectives import constant, slopes
+from outfold.learners.sample import Sample
+from outfold.learners.stopping import Stopping
 
 _CHECKS = 25
 _MOST_RAMPS = 256
@@ -64,29 +66,27 @@ class NeuralNet(Learner):
         is_narrow = self.most_columns < Learner.most_columns
         return super().suits(data) and not (is_narrow and data.X.shape[1] < 3 * self.most_columns)
 
-    def _learn(self, train: Sample, validation: Sample | None, clock: Clock) -> None:
+    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         rng = np.random.default_rng(train.seed)
         n_ramps = min(_MOST_RAMPS, _MOST_RAMP_CELLS // len(train))
         n_bins = max(1, min(self.n_bins, n_ramps // max(1, train.table.numbers.shape[1])))
         self.features_, inputs = DenseFeatures.fit(train, n_bins, max_levels=48)
-        held_out = self.features_.transform(validation.table) if validation else inputs
+        validation = stopping.validation
+        held_out = self.features_.transform(validation.table) if validation else None
         network = Network([inputs.shape[1], *[self.width] * self.depth, train.truth.shape[1]])
         network.initialise(inputs[rng.permutation(len(train))[:512]], rng)
         network.biases[-1][:] = constant(self.objective_, train.truth, train.weights)
 
-        def distance_from_best(candidate: Network, progress: float) -> float:
-            if validation is None:
-                return abs((self.stop_at or 0) - progress)
-            raw = _in_chunks(candidate, held_out)
-            return mean_loss(self.objective_, raw, validation.truth, validation.weights)
+        def improves(candidate: Network, progress: float) -> bool:
+            raw = None if held_out is None else _in_chunks(candidate, held_out)
+            return stopping.improves(progress, raw)
 
         self.network_ = Network(network.sizes, network.flat.copy())
-        best_loss, self.stopped_at_ = distance_from_best(network, 0.0), 0.0
+        improves(network, 0.0)
         for progress, averaged in self._train(network, inputs, train, clock, rng):
-            if (loss := distance_from_best(averaged, progress)) < best_loss:
-                best_loss, self.stopped_at_ = loss, progress
+            if improves(averaged, progress):
                 self.network_.flat[:] = averaged.flat
-            elif progress > 0.25 + self.stopped_at_ and loss > 1.02 * best_loss:
+            elif progress > 0.25 + stopping.position and stopping.loss > 1.02 * stopping.best_loss:
                 break
 
     def _train(

@@ -1,7 +1,7 @@
 """The losses that learners train on. `raw` is a model's output before any link function."""
 
 import numpy as np
-from scipy.special import expit
+from scipy.special import expit, logit
 
 # Absolute error is rounded off within this many standard deviations of the target.
 ABSOLUTE_SMOOTHING = 0.05
@@ -21,7 +21,18 @@ def linked(objective: str, raw: np.ndarray) -> np.ndarray:
     return raw
 
 
+def unlinked(objective: str, output: np.ndarray) -> np.ndarray:
+    """The raw output behind values or probabilities."""
+    if objective == "binary":
+        return logit(np.clip(output, 1e-12, 1 - 1e-12))
+    return np.log(np.maximum(output, 1e-300)) if objective == "multiclass" else output
+
+
 def mean_loss(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> float:
+    return float(weights @ row_losses(objective, raw, truth)) / len(weights)
+
+
+def row_losses(objective: str, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
     if objective == "binary":
         losses = np.logaddexp(0, raw) - truth * raw
     elif objective == "multiclass":
@@ -33,7 +44,7 @@ def mean_loss(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.nd
         losses = np.hypot(raw - truth, ABSOLUTE_SMOOTHING)
     else:
         losses = (raw - truth) ** 2 / 2
-    return float(weights @ losses.sum(axis=1, dtype=float)) / len(weights)
+    return losses.sum(axis=1, dtype=float)
 
 
 def slopes(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:

@@ -5,10 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from outfold.learners.base import Sample
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
+from outfold.learners.sample import Sample
 
 _QUANTILE_ROWS = 5000
 _MIN_LEVEL_ROWS = 4

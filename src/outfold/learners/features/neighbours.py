@@ -8,9 +8,9 @@ from typing import Self
 import numpy as np
 from scipy.spatial import KDTree
 
-from outfold.learners.base import Sample
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import Ramps, Scaling
+from outfold.learners.sample import Sample
 
 _COUNTS = np.array([3, 10, 30])
 _MOST_COLUMNS = 6

@@ -6,9 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from outfold.learners.base import Sample
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.crosses import Crosses
+from outfold.learners.sample import Sample
 
 _SMOOTHING = 5.0
 _MAX_TARGETS = 4

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from outfold.learners.base import Sample
 from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.sample import Sample
 
 _PENALTY = 2.0
 _STEPS = 12

@@ -9,6 +9,7 @@ line with the lowest error. The error is RMSE, 1 - ROC AUC or log loss.
 
 import argparse
 import json
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -18,7 +19,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
-from outfold import AutoStackClassifier, AutoStackRegressor
+from outfold import AutoStackClassifier, AutoStackRegressor, load, save
 
 
 def timed(call: Callable[[], Any]) -> tuple[Any, float]:
@@ -53,9 +54,21 @@ def run_table(folder: Path, budget: float) -> dict[str, Any]:
         "fit_s": fit_seconds,
         "predict_s": predict_seconds,
         "one_row_ms": 1000 * one_row,
+        **file_figures(model),
+        "coverage": coverage(model, test, y_test) if info["task"] == "regression" else None,
         "top": model.leaderboard_.loc["stack", "status"],
         "weights": weights[weights > 0].round(2).to_dict(),
     }
+
+
+def file_figures(model: Any) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        save(model, path := Path(folder, "model"))
+        return {"file_mb": path.stat().st_size / 1e6, "load_s": timed(lambda: load(path))[1]}
+
+
+def coverage(model: Any, X: pd.DataFrame, y: pd.Series) -> float:
+    return float(y.between(*model.predict_interval(X, 0.9).T).mean())
 
 
 def best_lines(path: Path) -> pd.DataFrame:
@@ -74,6 +87,9 @@ def summary(runs: pd.DataFrame, reference: pd.DataFrame) -> str:
         f"won {(errors < 1).sum()} of {len(errors)}\n"
         f"reported over test error: {geometric_mean(runs['reported'] / runs['error']):.3f}\n"
         f"longest fit: {runs['fit_s'].max():.1f} s\n"
+        f"model file: median {runs['file_mb'].median():.1f} MB, most {runs['file_mb'].max():.1f}; "
+        f"loading: median {runs['load_s'].median():.2f} s, most {runs['load_s'].max():.2f}\n"
+        f"90% intervals cover {runs['coverage'].astype(float).mean():.1%}\n"
         f"prediction time over the reference's: test set "
         f"{geometric_mean(ratio['predict_s'].astype(float)):.2f}, "
         f"one row {geometric_mean(ratio['one_row_ms'].astype(float)):.3f}"

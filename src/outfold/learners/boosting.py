@@ -8,7 +8,7 @@ import numpy as np
 from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.text_score import TextScore
-from outfold.learners.objectives import ABSOLUTE_SMOOTHING, constant, unlinked
+from outfold.learners.objectives import constant, unlinked
 from outfold.learners.sample import Sample
 from outfold.learners.stopping import Stopping
 
@@ -22,7 +22,7 @@ except OSError as error:
 
 _OBJECTIVES: dict[str, dict[str, Any]] = {
     "squared": {"objective": "l2"},
-    "absolute": {"objective": "fair", "fair_c": 2 * ABSOLUTE_SMOOTHING},
+    "absolute": {"objective": "huber", "alpha": 0.25},
     "binary": {"objective": "binary"},
     "multiclass": {"objective": "multiclass"},
 }
@@ -70,6 +70,7 @@ class BoostedTrees(Learner):
         self.start_ = constant(self.objective_, train.truth, train.weights)
         matrix, categorical = self._fit_features(train)
         rate = self.pace * np.clip(0.025 * np.sqrt(train.truth.size / 3000), 0.035, 0.12)
+        rate *= 1.5 if self.objective_ == "absolute" else 1  # Its gradients are clipped.
         parameters = lightgbm_parameters(self.objective_, train, rate) | (self.settings or {})
         rows = lightgbm_rows(
             matrix, train, self.start_, parameters, categorical_feature=categorical

@@ -4,7 +4,8 @@
 
 Each run has a process of its own. Memory is the proportional set size of that process and its
 workers together, table included, so shared pages count once. It needs Linux and psutil.
-"members" is a plain loop over the same fits as "stack", in one process with all the threads.
+"loop" does the same fits as "stack" in plain scikit-learn, one at a time with all the threads, and
+"parallel-loop" does the folds side by side.
 """
 
 import argparse
@@ -41,9 +42,9 @@ def measure(what: str, n_rows: int, n_columns: int) -> dict[str, object]:
     X, y = table(n_rows, n_columns, seed=0)
     members = [Ridge(100), LGBMRegressor(n_estimators=40, max_bin=63, n_jobs=-1, verbose=-1)]
     started = time.perf_counter()
-    if what == "members":
+    if what in ("loop", "parallel-loop"):
         for member in members:
-            cross_val_predict(member, X, y, cv=3)
+            cross_val_predict(member, X, y, cv=3, n_jobs=1 if what == "loop" else -1)
             clone(member).fit(X, y)
         return {"seconds": time.perf_counter() - started}
     model = AutoStackRegressor(60) if what == "auto" else StackerRegressor(members, cv=3)
@@ -51,7 +52,6 @@ def measure(what: str, n_rows: int, n_columns: int) -> dict[str, object]:
     seconds = time.perf_counter() - started
     X_test, y_test = table(TEST_ROWS, n_columns, seed=1)
     error = float(np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2)))
-    print(model.leaderboard_, *getattr(model, "notes_", ()), sep="\n", file=sys.stderr)
     return {"seconds": seconds, "RMSE": error}
 
 
@@ -68,7 +68,7 @@ def watched(what: str, shape: str) -> dict[str, object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--only", nargs="+", default=["members", "stack", "auto"])
+    parser.add_argument("--only", nargs="+", default=["loop", "parallel-loop", "stack", "auto"])
     parser.add_argument("--shapes", nargs="+", default=SHAPES)
     parser.add_argument("--one", nargs=2, help=argparse.SUPPRESS)
     arguments = parser.parse_args()

@@ -58,6 +58,12 @@ def seed_unseeded(estimator: Any, seed: int) -> None:
             part.set_params(random_state=seed)
 
 
+def uses_threads(estimator: Any) -> bool:
+    model = last_step(estimator)
+    by_openmp = booster_of(model) or type(model).__name__.startswith("HistGradientBoosting")
+    return bool(by_openmp) or getattr(model, "n_jobs", None) not in (None, 1)
+
+
 def limit_threads(estimator: Any, threads: int) -> None:
     """Cap every thread setting. A setting that is already lower stays."""
     for part in parts(estimator):

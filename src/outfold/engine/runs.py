@@ -8,6 +8,7 @@ import numpy as np
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import for_refit, stops_early
+from outfold.engine.estimators import uses_threads
 from outfold.engine.fitting import FittedMember
 from outfold.engine.folds import Fold
 from outfold.engine.isolation import needs_worker
@@ -15,6 +16,8 @@ from outfold.engine.jobs import Failure, Job, Outcome, View
 from outfold.engine.members import Member, weight_problem
 from outfold.engine.pool import Pool, Work
 from outfold.tables.containers import Rows
+
+_WORTH_THREADS = 0.5  # Seconds.
 
 
 @dataclass(eq=False)
@@ -151,9 +154,22 @@ def run_jobs(
 
 
 def run_batch(pool: Pool, jobs: list[tuple[MemberRun, Job]], on_error: str) -> None:
+    if pool.cores > 1 and len(jobs) > 1 and (longest := _outlasts_the_rest(jobs, pool.cores)):
+        run_batch(pool, [longest], on_error)  # Alone, it gets all the threads.
+        jobs = [pair for pair in jobs if pair is not longest]
     one_of_each = dict(jobs).values()
     isolated = pool.cores > 1 and any(needs_worker(job, on_error) for job in one_of_each)
     pool.run(Batch(jobs, on_error), isolated)
+
+
+def _outlasts_the_rest(
+    jobs: list[tuple[MemberRun, Job]], cores: int
+) -> tuple[MemberRun, Job] | None:
+    """A job that can use threads, and would otherwise leave the other cores idle for long."""
+    *rest, longest = sorted(jobs, key=lambda pair: pair[0].seconds_per_fit)
+    others = sum(run.seconds_per_fit or np.inf for run, _ in rest) / (cores - 1)
+    outlasts = longest[0].seconds_per_fit > max(3 * others, _WORTH_THREADS)
+    return longest if outlasts and uses_threads(longest[1].member.estimator) else None
 
 
 def check_on_error(on_error: str) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor
+from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.jobs import Job, Outcome, died, run_job, timed_out
@@ -28,7 +28,7 @@ class Worker:
 
     def __init__(self) -> None:
         self._executor = ProcessPoolExecutor(
-            max_workers=1, timeout=_IDLE_SECONDS, initializer=_exit_with, initargs=(os.getpid(),)
+            max_workers=1, timeout=_IDLE_SECONDS, initializer=_set_up, initargs=(os.getpid(),)
         )
         self._code = _editable_code()
         self._sent: dict[int, Dataset] = {}
@@ -120,9 +120,11 @@ def _editable_code() -> dict[str, float]:
     return edited
 
 
-def _exit_with(parent: int) -> None:
+def _set_up(parent: int) -> None:
     """A parent that is killed cannot stop its workers, so they watch for that themselves."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, it is for the parent to stop them.
+    # loky would take a large table for a leak, and replace the process after each fit.
+    process_executor._MAX_MEMORY_LEAK_SIZE = sys.maxsize
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from helpers import class_table, regression_table
+from helpers import Fails, class_table, regression_table
 from numpy.testing import assert_allclose
 from scipy.special import expit
 from sklearn.linear_model import Ridge
@@ -94,3 +94,27 @@ def test_stopping_on_a_small_fold_does_not_flatter_noise():
         for _ in range(12)
     ]
     assert np.mean(scores) < 0.525
+
+
+def test_a_few_wild_targets_do_not_spoil_a_model_for_absolute_error():
+    X, y = regression_table(2000)
+    spoilt = np.where(np.arange(1500) < 3, 99_999, y[:1500])
+    model = AutoStackRegressor(None, cv=2, scoring="neg_mean_absolute_error", learners=["lightgbm"])
+    assert np.abs(model.fit(X[:1500], spoilt).predict(X[1500:]) - y[1500:]).mean() < 0.6
+
+
+def test_in_time_order_a_failed_refit_is_not_passed_over():
+    X, y = regression_table()
+    model = AutoStackRegressor(None, cv=2, time_column=4, learners=[], n_jobs=1)
+    model.set_params(extra_models=[Fails(at_rows=200)])
+    with pytest.warns(UserWarning, match="Fold models stand in|latest rows") as caught:
+        model.fit(X, y)
+    assert len(caught) == 2
+    with pytest.raises(RuntimeError, match="when fitted on all rows"):
+        model.set_params(on_error="raise").fit(X, y)
+
+
+def test_a_model_of_an_array_takes_a_frame_by_position():
+    X, y = regression_table()
+    model = AutoStackRegressor(None, cv=2, learners=["linear"]).fit(X, y)
+    assert_allclose(model.predict(pd.DataFrame(X, columns=list("abcde"))), model.predict(X))

@@ -81,7 +81,8 @@ def test_parallel_equals_serial_and_stays_within_the_cores(eager_workers):
 
 @several_cores
 @pytest.mark.filterwarnings("ignore:a word")
-def test_inside_another_pool_it_takes_only_its_share():
+def test_inside_another_pool_it_takes_only_its_share(monkeypatch):
+    monkeypatch.setattr(Watched, "__module__", "__main__")  # So that joblib sends its code.
     X, y = regression_table()
     stacker = StackerRegressor([Watched(n_estimators=5, n_jobs=-1)], cv=2, refit=False)
     fits = cross_validate(stacker, X, y, cv=2, n_jobs=joblib.cpu_count(), return_estimator=True)

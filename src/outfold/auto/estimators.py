@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from outfold.auto.plan import Plan, Result
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
 from outfold.auto.sizing import affordable_folds, notes_on_members
+from outfold.auto.top import BLEND_CELLS
 from outfold.auto.training import Claim
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold, draw_folds, with_time_order
@@ -30,6 +31,8 @@ from outfold.stacking.stack import Stack
 from outfold.stacking.verdict import verdict
 from outfold.tables.containers import is_frame, to_pandas
 from outfold.tables.schema import Schema
+
+_MOST_SPARSE_CELLS = 500_000_000
 
 
 class _AutoStack(ChosenStack):
@@ -61,7 +64,7 @@ class _AutoStack(ChosenStack):
             raw = with_time_order(raw, folds)
 
         claims = self._claims(raw, replace(raw, X=table), folds, metric, seed)
-        judge = Judge(raw, folds, metric, seed, tune_threshold=True)
+        judge = Judge(raw, folds, metric, seed, tune_threshold=True, blend_cells=BLEND_CELLS)
         may_repeat = self.cv is None and raw.times is None and len(folds) > 1 and deadline < np.inf
         with pool:
             result = Plan(claims, judge, table, pool, deadline, may_repeat, self.on_error).run()
@@ -97,7 +100,9 @@ class _AutoStack(ChosenStack):
     def _conform(self, X: Any) -> Any:
         check_is_fitted(self)
         X, stack = _as_table(X), self.stack_
-        if is_frame(X) and len(stack.encoded) == len(stack.members):
+        if is_frame(X) and stack.schema.names is None:
+            X = to_pandas(X).set_axis(range(X.shape[1]), axis=1)
+        elif is_frame(X) and len(stack.encoded) == len(stack.members):
             # A table need not hold the columns that were left out.
             absent = [name for name in self.left_out_ if name not in X.columns]
             X = to_pandas(X).reindex(columns=[*X.columns, *absent]) if absent else X
@@ -129,8 +134,7 @@ class _AutoStack(ChosenStack):
 
     def _account(self, result: Result, metric: Metric, seconds: float) -> None:
         top, best = result.top, result.top.best_member
-        scores = {name: each.score for name, each in top.members.items()}
-        entries = member_entries(result.runs, scores, top.blend)
+        entries = member_entries(result.runs, top.scores, top.blend)
         for run, reason in result.unfinished.items():
             entries[run.member.name] = Entry(reason, time=run.seconds)
         corrected = result.blend is not top.blend
@@ -138,7 +142,7 @@ class _AutoStack(ChosenStack):
         stack = Entry(status, score, score + result.layer_gain, 1.0, seconds)
         self.leaderboard_ = make_leaderboard(metric, stack, top.average, entries)
         alone = None if corrected or len(top.blend.weights) > 1 else next(iter(top.blend.weights))
-        self.verdict_ = verdict(metric, top.estimate, best, top.members[best], alone)
+        self.verdict_ = verdict(metric, top.estimate, best, top.best_estimate, alone)
 
 
 class AutoStackRegressor(ChosenRegressor, _AutoStack):
@@ -225,6 +229,11 @@ class AutoStackClassifier(StackClassifier, _AutoStack):
 
 
 def _as_table(X: Any) -> Any:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MOST_SPARSE_CELLS:
+        raise ValueError(
+            f"AutoStack makes a sparse matrix dense, and {X.shape[0]:,} x {X.shape[1]:,} is too "
+            "large for that. Give it the raw text or categories, or use a StackSearch."
+        )
     if is_frame(X) or sparse.issparse(X):
         return X
     as_objects = np.array(X, dtype=object) if isinstance(X, list) else X  # Numbers stay numbers.

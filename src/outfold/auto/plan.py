@@ -1,7 +1,7 @@
 """One automatic fit, stage by stage, with time kept back for the stages to come."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -17,6 +17,8 @@ from outfold.engine.judging import Judge
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun, survivors
 from outfold.learners.encoding.table import EncodedTable
+
+_MOST_FOR_TOP = 0.5
 
 
 @dataclass(frozen=True)
@@ -43,8 +45,11 @@ class Plan:
 
     def run(self) -> Result:
         judge, pool = self.judge, self.pool
+        if any(run.failure for run in self.claims):  # Known before any fitting.
+            survivors(list(self.claims), pool, self.on_error)
+        for_top = min(seconds_to_choose(judge), _MOST_FOR_TOP * seconds_until(self.deadline))
         for_layer = seconds_for_layer(judge, self.table, seconds_until(self.deadline) * pool.cores)
-        members_end = self.deadline - seconds_to_choose(judge) - for_layer / pool.cores
+        members_end = self.deadline - for_top - for_layer / pool.cores
         training = Training(self.claims, judge, pool, members_end)
         complete = training.run()
         runs = [r for r in self.claims if r.failure or r in complete or r in training.unfinished]
@@ -60,11 +65,18 @@ class Plan:
             latest = self.deadline - refit_seconds(used) / pool.cores
             end = max(latest, time.perf_counter() + for_layer / pool.cores)
             layer = SecondLayer(judge, self.table[judge.rows], pool, end)
-            corrected = layer.on_top_of(top.blend, judge.blocks(used))
+            # A repeat's models saw rows that share a fold here, so only the first folds will do.
+            first_folds = [replace(run, folds=judge.folds) for run in used]
+            corrected = layer.on_top_of(top.blend, judge.blocks(first_folds))
         blend, gain = corrected or (top.blend, np.nan)
         # The best member is kept even without a weight, to be compared with on new rows.
         best = next(run for run in complete if run.member.name == top.best_member)
         kept = used if best in used else [*used, best]
         return Result(
-            runs, training.unfinished, top, blend, gain, final_models(kept, pool, self.deadline)
+            runs,
+            training.unfinished,
+            top,
+            blend,
+            gain,
+            final_models(kept, pool, self.deadline, self.on_error),
         )

@@ -19,7 +19,7 @@ def refit_seconds(runs: list[MemberRun]) -> float:
 
 
 def final_models(
-    runs: list[MemberRun], pool: Pool, deadline: float
+    runs: list[MemberRun], pool: Pool, deadline: float, on_error: str
 ) -> dict[str, list[FittedMember]]:
     """The models to average for each member. Fold models stand in where time runs out."""
     refits: dict[MemberRun, list[MemberRun]] = {run: [] for run in runs}
@@ -31,11 +31,19 @@ def final_models(
             if number < _wanted(run) and (affordable or _looks_forward(run)):
                 available -= _cost(run)
                 refits[run].append(_refit(run, number))
-                orders.append(Order(refits[run][-1], None, _cost(run) + 1e-6))
+                cost = _cost(run) + 0.02
+                orders.append(Order(refits[run][-1], None, cost, _looks_forward(run), 0.6 * cost))
     run_orders(pool, orders, deadline, deadline)
     models = {}
     for run, each in refits.items():
         whole = [refit.models()[0] for refit in each if None in refit.outcomes]
+        for failure in filter(None, (refit.failure for refit in each)):
+            if on_error == "raise":
+                raise failure.as_error()
+            pool.warn_later("outfold", UserWarning, f"Fold models stand in: {failure.message}")
+        if _looks_forward(run) and not whole:
+            message = f"{run.member} was not refitted, and has not seen the latest rows."
+            pool.warn_later("outfold", UserWarning, message)
         models[run.member.name] = (whole + run.models())[: _wanted(run) if whole else None]
     return models
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from outfold.auto.refits import refit_seconds
 from outfold.auto.timetable import is_users, run_orders, seconds_until
-from outfold.auto.top import LEAST_WEIGHT
+from outfold.auto.top import BLEND_CELLS, LEAST_WEIGHT
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.pacing import Order
 from outfold.engine.pool import Pool
@@ -27,7 +27,6 @@ _WAVE_PART = 0.65
 _SEQUEL_DISCOUNT = 0.6
 _UNRELATED_PROMISE = 0.45
 _LEAST_PROMISE = 0.05
-_WEIGHING_ROWS = 50_000
 
 
 @dataclass(frozen=True)
@@ -111,9 +110,10 @@ class Training:
         judge, state = self.judge, tuple((run, len(run.outcomes)) for run in runs)
         if state not in self._known_weights:
             if not all(run.complete for run in runs):
-                judge = Judge(judge.source, judge.folds[:1], judge.metric, judge.seed)
-            rows = slice(None, None, 1 + len(judge.rows) // _WEIGHING_ROWS)
-            blend = judge.fit_blend(judge.blocks(runs), margin_members(runs), rows)
+                judge = Judge(
+                    judge.source, judge.folds[:1], judge.metric, judge.seed, False, BLEND_CELLS
+                )
+            blend = judge.fit_blend(judge.blocks(runs), margin_members(runs))
             self._known_weights[state] = blend.weights
         return self._known_weights[state]
 
@@ -137,13 +137,15 @@ class Training:
         tried.sort(key=lambda run: run.seconds / wave[run])
         if sum(costs.values()) < 0.4 * available:
             return {run: wave[run] for run in tried}
+        for run in filter(is_users, tried):
+            if costs[run] > 0.6 * available:
+                self.unfinished[run] = "out of time"
+        tried = [run for run in tried if run not in self.unfinished]
         weights = self._weights(complete + tried)
         shares = {}
         for run in tried:
             weight = weights.get(run.member.name, 0.0)
-            if is_users(run) and costs[run] > 0.6 * available:
-                self.unfinished[run] = "out of time"
-            elif weight < 0.05 and costs[run] > 0.1 * available:
+            if weight < 0.05 and costs[run] > 0.1 * available:
                 self.unfinished[run] = "dropped after one fold"
             else:
                 shares[run] = wave[run] * (0.5 + weight)

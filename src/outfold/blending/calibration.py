@@ -38,7 +38,7 @@ class Calibration:
         width = margins.shape[1]
         bounds = [(1e-6, None)] + [(None, None)] * width
         start = np.r_[1.0, np.zeros(width)]
-        best = minimize(loss_and_gradient, start, jac=True, bounds=bounds, method="L-BFGS-B").x
+        best = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxfun": 60}).x
         return cls(best[0] / spread, best[1:], classes_compete)
 
     def apply(self, margins: np.ndarray) -> np.ndarray:

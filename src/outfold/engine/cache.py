@@ -1,5 +1,6 @@
 """Finished fits in a folder, a file each, named by a digest of all that went into them."""
 
+import errno
 import hashlib
 import os
 import threading
@@ -9,13 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import cloudpickle
-
 from outfold.engine.code_identity import environment
 from outfold.engine.dataset import Dataset
 from outfold.engine.fingerprint import fingerprint
 from outfold.engine.jobs import Job, Outcome
-from outfold.engine.transport import unpickled
+from outfold.engine.pickling import pickled_result, unpickled
 from outfold.tables.writing import replacing
 
 Folder = str | os.PathLike[str]
@@ -37,12 +36,15 @@ class Cache:
 
     def outcome(self, job: Job, data: Dataset, run: Callable[[], Outcome]) -> Outcome:
         """The stored outcome of `job`, or else that of `run`, which is then stored."""
+        if self._entries is None:
+            self._warn("No fit was cached: there is no space left for the folder.")
+            return run()
         try:
             path = self._entries / self._key(job, data)
         except Exception as error:
             self._warn(f"{job.member} is not cached, since an edit to it could go unseen: {error}.")
             return run()
-        if outcome := _read(path):
+        if outcome := _read(path, job):
             return outcome
         outcome = run()
         if not outcome.failure:
@@ -62,7 +64,7 @@ class Cache:
 
     def _write(self, path: Path, outcome: Outcome, job: Job) -> None:
         try:
-            content = cloudpickle.dumps(outcome)
+            content = pickled_result(outcome, job.member.estimator)
             with replacing(path) as draft, draft.open("wb") as file:
                 file.writelines([hashlib.sha256(content).digest(), content])
         except OSError as error:
@@ -73,7 +75,7 @@ class Cache:
 
 def cache_size(folder: Folder) -> int:
     """The bytes that the fits in a `cache` folder take."""
-    return sum(file.stat().st_size for file in _entries(folder).rglob("*") if file.is_file())
+    return sum(file.stat().st_size for file in _entries(folder).glob("[!.]*"))
 
 
 def clear_cache(folder: Folder) -> None:
@@ -89,13 +91,18 @@ def _entries(folder: Folder) -> Path:
     return Path(folder).expanduser().absolute() / "outfold-fits"
 
 
-def _private_entries(folder: Folder) -> Path:
+def _private_entries(folder: Folder) -> Path | None:
+    """None if the disk has no room for the folder."""
     entries = _entries(folder)
     try:
         for each in (entries.parent, entries):
             each.mkdir(0o700, parents=True, exist_ok=True)
     except (FileExistsError, NotADirectoryError):
         raise NotADirectoryError(f"cache must be a folder, but {folder} is a file.") from None
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        return None
     status = entries.stat()
     if os.name == "posix" and (status.st_uid != os.getuid() or status.st_mode & 0o077):
         raise PermissionError(
@@ -105,10 +112,10 @@ def _private_entries(folder: Folder) -> Path:
     return entries
 
 
-def _read(path: Path) -> Outcome | None:
+def _read(path: Path, job: Job) -> Outcome | None:
     with suppress(Exception):  # It is absent, or will be done again.
         with path.open("rb") as file:
             checksum, content = file.read(_CHECKSUM_BYTES), file.read()
         if hashlib.sha256(content).digest() == checksum:
-            return unpickled(content)
+            return unpickled(content, job.member.estimator)
     return None

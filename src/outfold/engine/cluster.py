@@ -14,7 +14,7 @@ import cloudpickle
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.jobs import Job, Outcome, died, run_job, timed_out
-from outfold.engine.transport import CannotTravel, sending_missing_code, unpickled
+from outfold.engine.pickling import CannotTravel, pickled_for_worker, pickled_result, unpickled
 
 _POLL_SECONDS = 0.5
 _SECONDS_FOR_A_WORKER = 60
@@ -27,7 +27,7 @@ _one_job = threading.Lock()
 class Cluster:
     """Does for the pool what a `Worker` does, for any number of threads at once."""
 
-    alive = True
+    alive = has_worked = True
 
     def __init__(self, client: Any) -> None:
         self._client, self._owns_client = _connected(client), isinstance(client, str)
@@ -37,7 +37,8 @@ class Cluster:
         self._hung: set[str] = set()
         self._tables: dict[int, tuple[Dataset, Any]] = {}
         self._seen: tuple[float, dict[str, int]] = -float("inf"), {}
-        self._wait_for_workers()
+        with self._changed:
+            self._wait_for_workers()
         self.size = len(self._threads())
 
     def wake(self) -> bool:
@@ -70,15 +71,10 @@ class Cluster:
 
     def _run_on(self, address: str, job: Job, data: Dataset) -> Outcome | None:
         key, threads = (self._name, id(data)), self._threads().get(address, 1)
-
-        def exchange() -> Outcome:
-            call = partial(
-                self._call, address, job.time_limit, cloudpickle.dumps(job), key, threads
-            )
-            return unpickled(call(None) or call(self._table(data)))
-
         try:
-            return sending_missing_code(exchange)
+            request = pickled_for_worker(job)
+            call = partial(self._call, address, job.time_limit, request, key, threads)
+            return unpickled(call(None) or call(self._table(data)), job.member.estimator)
         except _WorkerLost:
             return None
         except TimeoutError:
@@ -118,7 +114,7 @@ class Cluster:
         """It is uploaded once, and again if lost. Workers fetch it from each other."""
         with self._changed:
             if id(data) not in self._tables or self._tables[id(data)][1].status != "finished":
-                [future] = self._client.scatter([cloudpickle.dumps(data)], hash=False)
+                [future] = self._client.scatter([pickled_for_worker(data)], hash=False)
                 self._tables[id(data)] = data, future
             return self._tables[id(data)][1]
 
@@ -139,14 +135,15 @@ class Cluster:
 
     def _restart(self, address: str) -> None:
         with suppress(Exception):  # Only a worker with a nanny can be restarted.
-            self._client.restart_workers([address], raise_for_error=False)
+            self._client.restart_workers([address])
+            self._hung.discard(address)  # On a fixed port, it is back under the same address.
 
     def _wait_for_workers(self) -> None:
         end = time.perf_counter() + _SECONDS_FOR_A_WORKER
-        while not self._threads():
+        while self.alive and not self._threads():
             if time.perf_counter() > end:
                 raise ConnectionError("The Dask cluster has no workers. Start one: `dask worker`.")
-            time.sleep(_POLL_SECONDS)
+            self._changed.wait(_POLL_SECONDS)
 
     def _threads(self) -> dict[str, int]:
         """The workers that live and do not hang, and the threads of each."""
@@ -178,7 +175,8 @@ def _serve(request: bytes, key: tuple[str, int], threads: int, table: bytes | No
             _datasets[key] = cloudpickle.loads(table)
         if key not in _datasets:
             return None
-        return cloudpickle.dumps(run_job(cloudpickle.loads(request), _datasets[key], threads))
+        job = cloudpickle.loads(request)
+        return pickled_result(run_job(job, _datasets[key], threads), job.member.estimator)
 
 
 def _forget(name: str) -> None:

@@ -5,21 +5,28 @@ everything that it refers to, so that an edit in a notebook shows.
 """
 
 import dis
-import importlib
+import hashlib
 import importlib.util
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
+from importlib import metadata
 from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
+import pandas as pd
+
 Code = type | FunctionType | ModuleType | CodeType
 
 # Too large to look through, and not edited without a change of version.
-_KNOWN_BY_VERSION = ("numpy", "pandas", "pyarrow", "scipy", "sklearn")
+_KNOWN_BY_VERSION = {
+    **{name: name for name in ("lightgbm", "numpy", "pandas", "pyarrow", "scipy")},
+    "sklearn": "scikit-learn",
+}
 _BOOKKEEPING = {
     *("__dict__", "__weakref__", "__slotnames__", "__annotations__", "__doc__", "__module__"),
     *("__firstlineno__", "__abstractmethods__", "_abc_impl", "__annotate_func__"),
@@ -33,34 +40,53 @@ def identity_of(code: Code) -> list[Any]:
         arguments = code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_varnames
         return [code.co_code, code.co_consts, code.co_names, code.co_exceptiontable, arguments]
     if isinstance(code, ModuleType):
-        return [code.__name__, _stamp(code.__name__)]
+        content = {} if _is_library(code.__name__) else vars(code)
+        named = [(key, value) for key, value in content.items() if not key.startswith("__")]
+        return [code.__name__, _stamp(code.__name__), sorted(named)]
     name = [code.__module__, code.__qualname__, _stamp(code.__module__)]
     if isinstance(code, FunctionType):
         return name if _is_published(code) else [*name, *_function(code)]
-    members = {key: value for key, value in vars(code).items() if key not in _BOOKKEEPING}
-    if _is_published(code):  # The user may have patched it.
-        members = {key: value for key, value in members.items() if _is_users_function(value)}
-    return [*name, code.__bases__, sorted(members.items())]
+    if _is_published(code):
+        return [*name, code.__bases__, patches_of(code)]
+    members = sorted(item for item in vars(code).items() if item[0] not in _BOOKKEEPING)
+    return [*name, type(code), code.__bases__, members, list(vars(code).get("__annotations__", ()))]
 
 
 def environment() -> list[Any]:
-    """What any fit depends on."""
-    libraries = (*_KNOWN_BY_VERSION, "outfold")
-    return [sys.version, [identity_of(importlib.import_module(name)) for name in libraries]]
+    """What any fit depends on. That includes the user's additions to pandas."""
+    frames = [pd.DataFrame, pd.Series]
+    accessors = [getattr(k, name) for k in frames for name in sorted(getattr(k, "_accessors", ()))]
+    versions = [metadata.version(name) for name in _KNOWN_BY_VERSION.values()]
+    return [sys.version, versions, _version("outfold"), frames, accessors]
+
+
+def is_users(module: str | None) -> bool:
+    """Whether a module is the user's own, and may be edited at any time."""
+    return module in sys.modules and not _is_library(module)
+
+
+def patches_of(cls: type) -> list[tuple[str, FunctionType]]:
+    """The methods that the user has put into a library's class."""
+    if not _is_library(cls.__module__):
+        return []
+    patches = sorted(item for item in vars(cls).items() if _is_users_function(item[1]))
+    return patches if patches and _is_published(cls) else []
 
 
 def _function(function: FunctionType) -> list[Any]:
     codes = list(_nested(function.__code__))
-    names = sorted({name for code in codes for name in code.co_names})
     steps = [(step.opname, step.argval) for code in codes for step in dis.get_instructions(code)]
-    if hidden := _HIDDEN_LOOKUPS.intersection(names) & {*_global_names(steps), "import_module"}:
+    names = _global_names(steps)
+    calls = {*names, *(name for _, name in steps if name == "import_module")}
+    if hidden := _HIDDEN_LOOKUPS & calls:
         raise TypeError(f"{function.__qualname__} looks names up with {hidden.pop()}")
+    texts = [each for code in codes for each in code.co_consts if isinstance(each, str)]
+    names += re.findall(r"@(\w+)", " ".join(texts))  # As in pandas' `query` and `eval`.
     known = function.__globals__
-    used = [known[name] for name in _global_names(steps) if name in known]
+    used = [known[name] for name in names if name in known]
     used += [cell.cell_contents for cell in function.__closure__ or ()]
     used += _imported(steps, known.get("__package__"))
-    defaults = function.__defaults__, function.__kwdefaults__
-    return [function.__code__, defaults, vars(function), used, _attributes(used, names, set())]
+    return [function.__code__, function.__defaults__, function.__kwdefaults__, vars(function), used]
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:
@@ -86,26 +112,14 @@ def _imported(steps: list[tuple[str, Any]], package: str | None) -> list[ModuleT
     return modules
 
 
-def _attributes(values: list[Any], names: list[str], seen: set[int]) -> list[Any]:
-    """Whatever these names could reach in the user's own modules among `values`."""
-    found = []
-    for module in values:
-        if isinstance(module, ModuleType) and id(module) not in seen:
-            seen.add(id(module))
-            if not is_library(module.__name__):
-                reached = [vars(module)[name] for name in names if name in vars(module)]
-                found += [reached, _attributes(reached, names, seen)]
-    return found
-
-
 def _is_users_function(value: Any) -> bool:
     # A decorator may have given it the name of the library's function.
-    return isinstance(value, FunctionType) and not is_library(value.__globals__.get("__name__"))
+    return isinstance(value, FunctionType) and is_users(value.__globals__.get("__name__"))
 
 
 def _is_published(code: type | FunctionType) -> bool:
     """Whether a library has it under its own name."""
-    if not is_library(code.__module__) or _is_users_function(code):
+    if not _is_library(code.__module__) or _is_users_function(code):
         return False
     if isinstance(code, type) and code.__flags__ & _IMMUTABLE_TYPE:
         return True
@@ -114,20 +128,22 @@ def _is_published(code: type | FunctionType) -> bool:
     return False
 
 
-def is_library(name: str | None) -> bool:
+def _is_library(name: str | None) -> bool:
     if name is None or name == "__main__" or name not in sys.modules:
         return False
     package = name.partition(".")[0]
-    if (file := getattr(sys.modules[name], "__file__", None)) is None:
-        return package in sys.stdlib_module_names or (package != name and is_library(package))
+    if package == "outfold" or package in _KNOWN_BY_VERSION:
+        return True
+    if not isinstance(file := getattr(sys.modules[name], "__dict__", {}).get("__file__"), str):
+        return package in sys.stdlib_module_names or (package != name and _is_library(package))
     if package in sys.stdlib_module_names and file.startswith(sys.base_prefix):
         return True
-    return package == "outfold" or bool({"site-packages", "dist-packages"} & {*Path(file).parts})
+    return "site-packages" in file or "dist-packages" in file
 
 
 def _stamp(name: str) -> Any:
     """A library's version. For the user's module, its file, since workers import that."""
-    if is_library(name):
+    if _is_library(name):
         return _version(name.partition(".")[0])
     file = None if name == "__main__" else getattr(sys.modules.get(name), "__file__", None)
     return file and Path(file).read_bytes()
@@ -135,13 +151,12 @@ def _stamp(name: str) -> Any:
 
 @cache
 def _version(package: str) -> str:
-    """The files' dates count too: a private package is often installed again as it changes."""
-    module = sys.modules[package]
+    """Its source counts too: a private package is often installed again as it changes."""
     if package in sys.stdlib_module_names or package in _KNOWN_BY_VERSION:
-        return str(getattr(module, "__version__", ""))
+        return ""
+    module, digest = sys.modules[package], hashlib.sha256()
     folders = map(Path, getattr(module, "__path__", ()))
     files = [file for folder in folders for file in folder.rglob("*") if file.suffix != ".pyc"]
-    found = [
-        file.stat() for file in sorted(files or [Path(str(module.__file__))]) if file.is_file()
-    ]
-    return str([(each.st_size, each.st_mtime_ns) for each in found])
+    for file in filter(Path.is_file, sorted(files or [Path(str(module.__file__))])):
+        digest.update(file.read_bytes() if file.suffix == ".py" else b"%d" % file.stat().st_size)
+    return digest.hexdigest()

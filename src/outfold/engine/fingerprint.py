@@ -9,6 +9,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 from pandas.api.types import infer_dtype
+from scipy import sparse
 
 from outfold.engine.code_identity import Code, identity_of
 from outfold.tables.containers import is_frame
@@ -25,8 +26,9 @@ class _Digest:
     """Pickle's bytes will not do: they depend on which equal objects happen to be shared."""
 
     def __init__(self) -> None:
-        # Code is entered once, and data whenever it is not inside itself.
-        self._entered: dict[int, tuple[int, Any]] = {}
+        # Each value is kept beside its digest, so that no other takes its id.
+        self._known: dict[int, tuple[bytes, Any]] = {}
+        self._depth = self._n_codes = 0
 
     def of(self, value: Any) -> bytes:
         kind = type(value)
@@ -37,14 +39,16 @@ class _Digest:
         if kind is np.ndarray and not value.dtype.hasobject:
             layout = repr((value.dtype, value.shape, np.isfortran(value))).encode()
             return _hashed(layout, value.ravel("A").view(np.uint8).data)
-        if id(value) in self._entered:
-            return _hashed(b"again", str(self._entered[id(value)][0]).encode())
-        self._entered[id(value)] = len(self._entered), value
-        digests = [self.of(part) for part in _parts(value)]
-        if not isinstance(value, Code):
-            del self._entered[id(value)]
-        ordered = sorted(digests) if kind in (set, frozenset) else digests
-        return _hashed(kind.__name__.encode(), *ordered)
+        if id(value) not in self._known:
+            self._depth += 1
+            self._n_codes += isinstance(value, Code)
+            # This stands for the value wherever it is found inside itself.
+            self._known[id(value)] = _hashed(b"%d %d" % (self._depth, self._n_codes)), value
+            digests = [self.of(part) for part in _parts(value)]
+            ordered = sorted(digests) if kind in (set, frozenset) else digests
+            self._known[id(value)] = _hashed(kind.__name__.encode(), *ordered), value
+            self._depth -= 1
+        return self._known[id(value)][0]
 
 
 def _hashed(*pieces: Any) -> bytes:
@@ -72,6 +76,8 @@ def _parts(value: Any) -> Any:
         return list(value.names), _cells(value.to_flat_index().to_series())
     if is_frame(value) and kind.__module__.startswith("polars"):
         return kind, str(value.schema), value.to_pandas(use_pyarrow_extension_array=True)
+    if sparse.issparse(value) and value.format in ("csr", "csc"):
+        return kind, value.shape, value.data, value.indices, value.indptr
     if isinstance(value, Code):
         return identity_of(value)
     if isinstance(value, cached_property):
@@ -84,6 +90,8 @@ def _cells(column: pd.Series) -> Any:
     dtype = column.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         return dtype.categories, dtype.ordered, column.cat.codes.to_numpy()
+    if isinstance(dtype, pd.DatetimeTZDtype | pd.PeriodDtype):
+        return repr(dtype), column.array.asi8
     gaps = column.isna().to_numpy()
     if infer_dtype(column) == "string":
         codes, texts = pd.factorize(column)
@@ -100,6 +108,8 @@ def _reduced(value: Any) -> list[Any]:
     reducer = cloudpickle.Pickler.dispatch_table.get(type(value))
     reduction = reducer(value) if reducer else value.__reduce_ex__(4)
     if isinstance(reduction, str):  # Known by name, as a ufunc or a memoised function is.
+        if isinstance(value, np.ufunc) and not reduction.isidentifier():
+            raise TypeError(f"{reduction} hides the function that it wraps")
         module = getattr(value, "__module__", None)
         owner = getattr(value, "__self__", None)
         inner = getattr(value, "__wrapped__", owner if type(owner) is types.ModuleType else None)

@@ -30,12 +30,14 @@ class Judge:
         metric: Metric,
         seed: int,
         tune_threshold: bool = False,
+        blend_cells: float = np.inf,
     ) -> None:
         self.source, self.folds, self.metric, self.seed = data, folds, metric, seed
+        self.blend_cells = blend_cells
         self.rows: Rows = np.flatnonzero(covered_rows(folds, len(data)))
         self.data = data if len(self.rows) == len(data) else data.take(self.rows)
         self.truth = data.task.encode(self.data.target)
-        self._tunes = tune_threshold and depends_on_threshold(metric, self.data)
+        self.tunes_threshold = tune_threshold and depends_on_threshold(metric, self.data)
 
     def blocks(self, runs: Iterable[MemberRun]) -> dict[str, np.ndarray]:
         return {run.member.name: run.oof()[self.rows] for run in runs}
@@ -48,7 +50,7 @@ class Judge:
         return estimate(self.metric, self.data, self._decided(predicted))
 
     def threshold(self, predicted: Predictions) -> float:
-        return best_threshold(self.metric, self.data, predicted) if self._tunes else 0.5
+        return best_threshold(self.metric, self.data, predicted) if self.tunes_threshold else 0.5
 
     def predictions(self, run: MemberRun) -> Predictions:
         """A member's OOF values, with margins turned into probabilities."""
@@ -64,6 +66,9 @@ class Judge:
         rows: Any = slice(None),
         style: Style = "plain",
     ) -> Blend:
+        if self.truth[rows].size > self.blend_cells:
+            positions = np.random.default_rng(0).permutation(np.arange(len(self.truth))[rows])
+            rows = np.sort(positions[: int(self.blend_cells / self.truth.shape[1])])
         weights = None if self.data.weights is None else self.data.weights[rows]
         return Blend.fit(
             _take(blocks, rows), self.truth[rows], weights, self.metric, margins, style
@@ -87,7 +92,7 @@ class Judge:
         return split(data, n_folds, self.seed) if n_folds > 1 else []
 
     def _decided(self, predicted: Predictions) -> Predictions:
-        if not self._tunes:
+        if not self.tunes_threshold:
             return predicted
         return cross_fitted_thresholds(self.metric, self.data, predicted, self.inner_folds(2))
 

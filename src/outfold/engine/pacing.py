@@ -16,12 +16,16 @@ _SHORTEST_FIT = 0.02
 
 @dataclass(frozen=True)
 class Order:
-    """Fit a run's fold, or refit it if `fold` is None. A `vital` job runs however late it is."""
+    """Fit a run's fold, or refit it if `fold` is None. A `vital` job runs however late it is.
+
+    A learner gets at least `least_seconds`.
+    """
 
     run: MemberRun
     fold: int | None
     share: float = 1.0
     vital: bool = False
+    least_seconds: float = _SHORTEST_FIT
 
 
 class Paced:
@@ -86,7 +90,8 @@ class Paced:
         share = self._waiting[0].share
         fair = min(pooled * share / self._shares(), self.target - now)
         # A fit that is starved is wasted, so a late one may borrow from the time up to the limit.
-        return max(_SHORTEST_FIT, fair, min(0.6 * self._planned * share, self.limit - now))
+        borrowed = min(0.6 * self._planned * share, self.limit - now)
+        return max(self._waiting[0].least_seconds, fair, borrowed)
 
     def _shares(self) -> float:
         return sum(order.share for order in self._waiting)

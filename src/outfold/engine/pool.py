@@ -12,8 +12,8 @@ from outfold.engine.cluster import Cluster
 from outfold.engine.cores import usable_cores
 from outfold.engine.dataset import Dataset
 from outfold.engine.jobs import Job, Outcome, run_job
+from outfold.engine.pickling import CannotTravel
 from outfold.engine.progress import make_progress
-from outfold.engine.transport import CannotTravel
 from outfold.engine.workers import Worker, any_worker_is_warm, stop_idle_workers
 
 # The seconds of work that repay starting a worker, and handing the table to a warm one.
@@ -55,7 +55,9 @@ class Pool:
         self.workers: list[Worker] = []
         self._warnings: dict[tuple[str, type[Warning], str], None] = {}
         warn = partial(self.warn_later, "outfold", UserWarning)
-        self.cache = None if cache is None else Cache(cache, time_budget, warn)
+        self.cache = (
+            None if cache is None else Cache(cache, time_budget and float(time_budget), warn)
+        )
         self.cluster = None if client is None else Cluster(client)
         self.cores = self.cluster.size if self.cluster else self.local_cores
 
@@ -134,8 +136,11 @@ class _Run:
             while not (self.isolated or self._repays_worker()):
                 if self.ended.wait(0.01):
                     return
-            while (worker := self._worker(lane)) and worker.wake():
-                self._feed(worker)
+            while worker := self._worker(lane):
+                if worker.wake():
+                    self._feed(worker)
+                elif not worker.has_worked:  # No new process will start, so do without.
+                    break
         except BaseException as error:
             self.error = error
         finally:
@@ -179,7 +184,10 @@ class _Run:
         while worker.alive and (work := self._next(worker)):
             try:
                 self._finish(work[0], self.pool.perform(work, self.threads, worker), worker)
-            except CannotTravel:
+            except CannotTravel as error:
+                if work[0].time_limit is not None:
+                    reason = f"{work[0].member} cannot run in a worker ({error.__cause__ or error})"
+                    self.pool.warn_later("outfold", UserWarning, f"{reason}, so it may run late.")
                 with self.changed:
                     self.sent_back.append(work)
                     self._stop_counting(worker)

@@ -1,6 +1,5 @@
-"""How tables and fitted models pass between processes."""
+"""One copy of a table, for all the workers on this machine."""
 
-import io
 import mmap
 import os
 import pickle
@@ -8,28 +7,19 @@ import sys
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
 
 import cloudpickle
 
-from outfold.engine.code_identity import is_library
 from outfold.engine.dataset import Dataset
 
 # A smaller table is quicker to send than to write and map.
 _SHARED_BYTES = 4_000_000
 _ALIGNMENT = 64
-_ADDED_ON_USE = ("__slotnames__", "__annotations__")
 
-Reply = TypeVar("Reply")
 
 _parcels: weakref.WeakKeyDictionary[Dataset, "Parcel"] = weakref.WeakKeyDictionary()
 _packing = threading.Lock()
-
-
-class CannotTravel(Exception):
-    """A job or its result cannot be passed between processes, so it must run in this one."""
 
 
 @dataclass(frozen=True)
@@ -81,35 +71,3 @@ def _write(
             writer.write(bytes(-writer.tell() % _ALIGNMENT))
             spans.append((writer.tell(), writer.tell() + writer.write(buffer.raw())))
     return f"/proc/{os.getpid()}/fd/{file.fileno()}" if nameless else file.name, tuple(spans)
-
-
-def sending_missing_code(exchange: Callable[[], Reply]) -> Reply:
-    """Call `exchange`. Where workers cannot import a module of the user's, send its code along."""
-    while True:
-        sent = cloudpickle.list_registry_pickle_by_value()
-        try:
-            return exchange()
-        except ModuleNotFoundError as error:
-            if error.name in sent or error.name not in sys.modules or is_library(error.name):
-                raise
-            cloudpickle.register_pickle_by_value(sys.modules[error.name])
-
-
-def unpickled(content: bytes) -> Any:
-    """Load what cloudpickle wrote, and leave this process's own classes as they are."""
-    return _Unpickler(io.BytesIO(content)).load()
-
-
-class _Unpickler(pickle.Unpickler):
-    """cloudpickle would swap a notebook class's methods for copies that miss later edits."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        if not (module.startswith("cloudpickle") and name == "_class_setstate"):
-            return found
-
-        def fill_if_new(cls: type, state: Any) -> None:
-            if any(key not in vars(cls) for key in state[0] if key not in _ADDED_ON_USE):
-                found(cls, state)
-
-        return fill_if_new

@@ -6,16 +6,17 @@ import sys
 import threading
 import time
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
 from joblib.externals.loky import BrokenProcessPool, ProcessPoolExecutor, process_executor
 
+from outfold.engine.code_identity import is_users
 from outfold.engine.dataset import Dataset
 from outfold.engine.jobs import Job, Outcome, died, run_job, timed_out
-from outfold.engine.transport import CannotTravel, parcel_of, sending_missing_code, unpickled
+from outfold.engine.pickling import CannotTravel, pickled_for_worker, pickled_result, unpickled
+from outfold.engine.transport import parcel_of
 
 _IDLE_SECONDS = 300
 
@@ -33,7 +34,7 @@ class Worker:
         self._code = _editable_code()
         self._sent: dict[int, Dataset] = {}
         self._lock = threading.Lock()
-        self.alive = True
+        self.alive, self.has_worked = True, False
 
     @classmethod
     def acquire(cls) -> "Worker":
@@ -47,18 +48,18 @@ class Worker:
     def wake(self) -> bool:
         """Wait until the process has started and done its imports. False if it cannot."""
         try:
-            self._call(_wake, list(sys.path))
+            self._call(_wake, (list(sys.path), Path.cwd(), dict(os.environ)))
+            self.has_worked = True
         except Exception:
             self.stop()
         return self.alive
 
     def run(self, job: Job, data: Dataset, threads: int) -> Outcome:
-        exchange = partial(self._exchange, job, data, threads)
         try:
-            outcome = sending_missing_code(exchange)
+            outcome = self._exchange(job, data, threads)
             if outcome is None:  # The process was idle for so long that it was replaced.
                 self._sent.clear()
-                outcome = sending_missing_code(exchange)
+                outcome = self._exchange(job, data, threads)
         except BrokenProcessPool:
             self.stop()
             return died()
@@ -89,10 +90,10 @@ class Worker:
         # Pickled by hand, because a pickle that fails inside the executor would break it.
         unsent = None if id(data) in self._sent else parcel_of(data)
         reply = self._call(
-            _serve, cloudpickle.dumps((job, id(data), unsent, threads)), job.time_limit
+            _serve, pickled_for_worker((job, id(data), unsent, threads)), job.time_limit
         )
         self._sent[id(data)] = data
-        return unpickled(reply)
+        return unpickled(reply, job.member.estimator)
 
     def _call(self, function: Any, argument: Any, timeout: float | None = None) -> Any:
         with self._lock:
@@ -110,11 +111,11 @@ def any_worker_is_warm() -> bool:
 
 
 def _editable_code() -> dict[str, float]:
-    """When each imported file outside the Python installation was last changed."""
+    """When each of the user's own imported files was last changed."""
     edited = {}
-    for module in list(sys.modules.values()):
+    for name, module in list(sys.modules.items()):
         path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and not path.startswith((sys.prefix, sys.base_prefix)):
+        if isinstance(path, str) and is_users(name):
             with suppress(OSError):
                 edited[path] = Path(path).stat().st_mtime
     return edited
@@ -135,8 +136,10 @@ def _set_up(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _wake(search_path: list[str]) -> None:
-    sys.path[:] = search_path
+def _wake(surroundings: tuple[list[str], Path, dict[str, str]]) -> None:
+    sys.path[:], folder, variables = surroundings
+    os.chdir(folder)
+    os.environ.update(variables)
 
 
 def _forget() -> None:
@@ -147,4 +150,5 @@ def _serve(request: bytes) -> bytes:
     job, key, parcel, threads = cloudpickle.loads(request)
     if parcel is not None:
         _datasets[key] = parcel.open()
-    return cloudpickle.dumps(run_job(job, _datasets[key], threads) if key in _datasets else None)
+    outcome = run_job(job, _datasets[key], threads) if key in _datasets else None
+    return pickled_result(outcome, job.member.estimator)

@@ -20,6 +20,7 @@ from outfold.learners.stopping import Stopping
 from outfold.tasks import Classification
 
 _MOST_VALIDATION_ROWS = 20_000
+_WILD = 30
 _CELLS_ALWAYS_KEPT = 1.5e6
 
 
@@ -70,23 +71,13 @@ class Learner(BaseEstimator):
 
         If they did, return a block of predictions for those rows that the choice does not flatter.
         """
-        clock, task = Clock(self.max_seconds), train.task
+        clock = Clock(self.max_seconds)
         stop_at, is_asked = getattr(self, "stop_at", 0.0), validation is not None
         if stop_at is not None:
             validation = None
         elif validation is None:
             train, validation = validation_split(train, self.random_state or 0)
-        y = task.encode(train.target)
-        if isinstance(task, Classification):
-            self.classes_ = task.classes
-            self.objective_ = "binary" if task.width == 1 else "multiclass"
-            self.centre_, self.spread_ = 0.0, 1.0
-        elif self.log_link and self.loss == "squared" and y.min() >= 0:
-            self.objective_ = "poisson"
-            self.centre_, self.spread_ = 0.0, float(y.mean()) or 1.0
-        else:
-            self.objective_ = self.loss
-            self.centre_, self.spread_ = float(y.mean()), float(y.std()) or 1.0
+        self._choose_objective(train)
         self.screen_: Screen | None = None
         sample = self._within_capacity(self._sample(train))
         checks = self._sample(validation).thinned(_MOST_VALIDATION_ROWS) if validation else None
@@ -97,6 +88,24 @@ class Learner(BaseEstimator):
         if not (is_asked and validation) or len(validation) > _MOST_VALIDATION_ROWS:
             return None
         return linked(self.objective_, stopping.held_out) * self.spread_ + self.centre_
+
+    def _choose_objective(self, train: Dataset) -> None:
+        """Set the objective, and the centre and spread by which targets are standardised."""
+        task, self.centre_, self.spread_ = train.task, 0.0, 1.0
+        if isinstance(task, Classification):
+            self.classes_ = task.classes
+            self.objective_ = "binary" if task.width == 1 else "multiclass"
+            return
+        y, weights = task.encode(train.target)[:, 0], _weights_of(train)
+        if self.loss == "absolute":  # A few wild values must not set the scale.
+            bounds = np.quantile(y, [0.01, 0.99], weights=weights, method="inverted_cdf")
+            y = y.clip(*bounds) if bounds[0] < bounds[1] else y
+        mean = float(np.average(y, weights=weights))
+        if self.log_link and self.loss == "squared" and y.min() >= 0:
+            self.objective_, self.spread_ = "poisson", mean or 1.0
+        else:
+            self.objective_, self.centre_ = self.loss, mean
+            self.spread_ = float(np.average((y - mean) ** 2, weights=weights)) ** 0.5 or 1.0
 
     def _within_capacity(self, train: Sample) -> Sample:
         """Keep the rows and columns that memory and time allow. `row_share_` says how many rows."""
@@ -153,12 +162,16 @@ class Learner(BaseEstimator):
 
     def _sample(self, data: Dataset) -> Sample:
         truth = (data.task.encode(data.target) - self.centre_) / self.spread_
-        weights = data.weights
-        if weights is None or not weights.any():
-            weights = np.ones(len(data))
+        if self.objective_ == "absolute":  # How far out a wild value lies does not move a median.
+            truth = truth.clip(-_WILD, _WILD)
+        weights = _weights_of(data)
         return Sample(
             replace(data, X=EncodedTable.of(data.X)),
             truth.astype(np.float32),
             (weights / weights.mean()).astype(np.float32),
             self.random_state or 0,
         )
+
+
+def _weights_of(data: Dataset) -> np.ndarray:
+    return np.ones(len(data)) if data.weights is None or not data.weights.any() else data.weights

@@ -58,7 +58,7 @@ def slopes(objective: str, raw: np.ndarray, truth: np.ndarray, weights: np.ndarr
 def constant(objective: str, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
     """The raw output of a model that knows nothing of the features."""
     if objective == "absolute":
-        return np.median(truth, axis=0)
+        return np.quantile(truth, 0.5, axis=0, weights=weights + 1e-9, method="inverted_cdf")
     mean = np.average(truth, axis=0, weights=weights)
     if objective == "squared":
         return mean

@@ -53,4 +53,7 @@ class HeldOut:
         middles = [np.median(predicted[band]) for band in bands]
         low, high = (np.interp(block, middles, side) for side in np.transpose(offsets))
         bounds = block + np.minimum(low, 0), block + np.maximum(high, 0)
-        return np.column_stack([task.decide(bound) for bound in bounds])
+        interval = np.column_stack([task.decide(bound) for bound in bounds])
+        if getattr(task, "log_offset", None) is not None:  # Such a target is never negative.
+            interval[:, 0] = np.maximum(interval[:, 0], np.minimum(task.decide(block), 0))
+        return interval

@@ -11,7 +11,7 @@ from typing import Any
 import cloudpickle
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.engine.transport import unpickled
+from outfold.engine.pickling import unpickled
 from outfold.storage.manifest import FORMAT, manifest_of
 from outfold.storage.plain_data import Flattener, rebuild
 from outfold.tables.writing import replacing

@@ -2,13 +2,16 @@
 
 import os
 import time
+import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from lightgbm import LGBMRegressor
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import make_classification
 from sklearn.linear_model import Ridge
+from threadpoolctl import threadpool_info
 
 
 def regression_table(n_rows=200, seed=0):
@@ -132,3 +135,14 @@ class Announced(list):
     def __setstate__(self, state):
         with Path(state["tally"]).open("a") as file:
             print(os.getpid(), file=file)
+
+
+class Watched(LGBMRegressor):
+    """Records where it ran, and on how many threads."""
+
+    def fit(self, X, y):
+        native = max(pool["num_threads"] for pool in threadpool_info())
+        self.record_ = os.getpid(), max(self.n_jobs, native)
+        time.sleep(0.05)
+        warnings.warn("a word from the member", FutureWarning, stacklevel=1)
+        return super().fit(X, y)

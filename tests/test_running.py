@@ -1,24 +1,20 @@
 """Failures, workers, threads and progress."""
 
 import importlib
-import os
 import subprocess
 import sys
 import threading
 import time
-import warnings
 
 import joblib
 import numpy as np
 import pytest
-from helpers import Fails, ReturnsNan, regression_table
-from lightgbm import LGBMRegressor
+from helpers import Fails, ReturnsNan, Watched, regression_table
 from numpy.testing import assert_allclose
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import cross_validate
 from sklearn.neighbors import KNeighborsRegressor
-from threadpoolctl import threadpool_info
 
 from outfold import StackerRegressor
 
@@ -49,17 +45,6 @@ def test_failures_name_the_member():
         StackerRegressor([Fails(), Fails()], on_error="skip").fit(X, y)
 
 
-class Watched(LGBMRegressor):
-    """Records where it ran, and on how many threads."""
-
-    def fit(self, X, y):
-        native = max(pool["num_threads"] for pool in threadpool_info())
-        self.record_ = os.getpid(), max(self.n_jobs, native)
-        time.sleep(0.05)
-        warnings.warn("a word from the member", FutureWarning, stacklevel=1)
-        return super().fit(X, y)
-
-
 def records(stacker):
     return [model.record_ for model in stacker.models_["watched"]]
 
@@ -81,8 +66,7 @@ def test_parallel_equals_serial_and_stays_within_the_cores(eager_workers):
 
 @several_cores
 @pytest.mark.filterwarnings("ignore:a word")
-def test_inside_another_pool_it_takes_only_its_share(monkeypatch):
-    monkeypatch.setattr(Watched, "__module__", "__main__")  # So that joblib sends its code.
+def test_inside_another_pool_it_takes_only_its_share():
     X, y = regression_table()
     stacker = StackerRegressor([Watched(n_estimators=5, n_jobs=-1)], cv=2, refit=False)
     fits = cross_validate(stacker, X, y, cv=2, n_jobs=joblib.cpu_count(), return_estimator=True)

@@ -51,6 +51,7 @@ PORTFOLIO = (
     Recipe("kernel_ridge", KernelRidge(), 1.2),
     Recipe("lightgbm_shallow", BoostedTrees(settings=_SHALLOW, pace=2.5), 0.6),
     Recipe("kernel_ridge_smooth", _SMOOTH_KERNEL, 1.0, ("multiclass",)),
+    Recipe("kernel_ridge_white", KernelRidge(n_bins=1, rounds=2, diagonal=0.2, whiten=True)),
     Recipe("neural_net", NeuralNet(), 1.3, _ALL),
     Recipe("neural_net_smooth", _SMOOTH_NET, 1.6, ("multiclass",)),
     Recipe("neural_net_narrow", NeuralNet(most_columns=48, n_bins=1, decay=25), 1.0, _ALL),

@@ -9,8 +9,10 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 
+from outfold.engine.dataset import Dataset
 from outfold.learners.base import Clock, Learner
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.dense import DenseFeatures
@@ -45,6 +47,7 @@ class KernelRidge(Learner):
 
     Each of `rounds` refines the metric. `power` says how boldly, and `diagonal` how far it keeps
     to stretching single columns. `n_bins` lets it stretch a part of a column's range.
+    `whiten` first magnifies the small differences between columns that move together.
     """
 
     refits = 3
@@ -63,6 +66,7 @@ class KernelRidge(Learner):
         n_bins: int = 6,
         power: float = 0.35,
         diagonal: float = 0.9,
+        whiten: bool = False,
         max_seconds: float | None = None,
         random_state: int | None = None,
     ) -> None:
@@ -74,8 +78,16 @@ class KernelRidge(Learner):
         self.n_bins = n_bins
         self.power = power
         self.diagonal = diagonal
+        self.whiten = whiten
         self.max_seconds = max_seconds
         self.random_state = random_state
+
+    def suits(self, data: Dataset) -> bool:
+        if not self.whiten:
+            return True
+        sample = data.X.numbers[:: 1 + len(data) // 2000, : self.most_columns]
+        correlations = pd.DataFrame(sample).corr().abs().to_numpy()
+        return bool((np.triu(correlations, 1) > 0.9).sum() >= max(2, sample.shape[1] / 2))
 
     def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
         n_bins = max(1, min(self.n_bins, _MOST_INPUTS // max(1, train.table.numbers.shape[1])))
@@ -85,7 +97,12 @@ class KernelRidge(Learner):
         inputs -= self.middle_
         self.mean_ = np.average(train.truth, axis=0, weights=train.weights)
         targets = train.truth - self.mean_
-        penalty, seconds_per_cell = self._learn_metric(inputs, targets, train, clock)
+        whitening = _whitening(inputs) if self.whiten else None
+        penalty, seconds_per_cell = self._learn_metric(
+            inputs @ whitening if self.whiten else inputs, targets, train, clock
+        )
+        if self.whiten:
+            self.projection_ = whitening @ self.projection_
         points = inputs @ self.projection_
         n_regions = _count_regions(len(points), self.max_rows, seconds_per_cell, clock.left())
         # The first axis matters most, so neighbours rarely lie across a cut in it.
@@ -195,6 +212,11 @@ def gradient_products(
 
 def _neighbours(index: int) -> set[int]:
     return {index - 1, index + 1} & set(range(len(_PENALTIES)))
+
+
+def _whitening(inputs: np.ndarray) -> np.ndarray:
+    values, vectors = np.linalg.eigh(inputs.T @ inputs / len(inputs))
+    return (vectors / np.sqrt(np.abs(values) + 0.02)) @ vectors.T
 
 
 def _stretching(products: np.ndarray, power: float) -> np.ndarray:

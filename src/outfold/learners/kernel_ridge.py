@@ -56,6 +56,8 @@ class KernelRidge(Learner):
     cells_per_second = 2e6
     _gives_margins = True
 
+    projection_: np.ndarray
+
     def __init__(
         self,
         loss: str = "squared",

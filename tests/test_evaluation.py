@@ -140,3 +140,14 @@ def test_a_graph_gets_one_row():
     table = evaluate(graph, X_test, y_test)
     assert list(table.index) == ["stack"]
     assert_allclose(table["log loss"], metrics.log_loss(y_test, graph.predict_proba(X_test)))
+
+
+def test_the_models_own_metric_is_added_and_bad_rows_are_refused():
+    X, y, X_test, y_test = halves(*regression_table())
+    stacker = StackerRegressor([Ridge()], scoring="neg_median_absolute_error", n_jobs=1).fit(X, y)
+    expected = metrics.median_absolute_error(y_test, stacker.predict(X_test))
+    assert_allclose(evaluate(stacker, X_test, y_test)["median absolute error"], expected)
+    with pytest.raises(ValueError, match="missing or infinite"):
+        evaluate(stacker, X_test, y_test + np.inf)
+    with pytest.raises(ValueError, match="non-negative"):
+        evaluate(stacker, X_test, y_test, -np.ones(len(y_test)))

@@ -103,6 +103,11 @@ class Metric:
                 y, Predictions(0.9 * truth + 0.1 * truth.mean(axis=0)), weights, X
             )
         except (AttributeError, TypeError, ValueError) as error:
+            if named and isinstance(error, AttributeError) and isinstance(self.task, Regression):
+                raise ValueError(
+                    f"scoring={self.scoring!r} does not suit this target: it is for classes, "
+                    "not for regression."
+                ) from None
             hint = "" if named else _SCORER_HINT
             raise ValueError(
                 f"scoring={self.scoring!r} does not suit this target: {error}{hint}"

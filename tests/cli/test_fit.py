@@ -145,7 +145,7 @@ def test_a_search_over_the_users_own_models(run, folder):
         run("predict model.outfold flats.csv")
     run("predict model.outfold flats.csv --trust --out scored.parquet")
     scored = pd.read_parquet("scored.parquet")
-    assert scored["prediction"].corr(scored["rent"]) > 0.9
+    assert scored["prediction"].corr(scored["rent"].astype(float)) > 0.9
 
     untrusted = run("inspect model.outfold").out
     assert "only with --trust" in untrusted

@@ -72,9 +72,9 @@ def test_what_is_new_is_counted_over_all_pieces(run, new, small_pieces, folder):
 
 
 def test_text_cannot_become_a_formula_and_numbers_stay_numbers(run, new):
-    numbers = ["-4.5", "-1 234,5 €", "-$5"]
+    numbers = ["-4.5", "-1 234,5 €", "-$5", "-12 EUR", "-3 °C"]
     notes = ["=1+1", "@home", "-1+2", "one\r=two", *numbers]
-    new[:7].assign(**{"=note": notes}).to_parquet("new.parquet")
+    new[:9].assign(**{"=note": notes}).to_parquet("new.parquet")
     written = table_in(run("predict rent.outfold new.parquet --keep =note"))["'=note"]
     assert written.tolist() == ["'=1+1", "'@home", "'-1+2", "one\n=two", *numbers]
 

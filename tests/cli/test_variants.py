@@ -56,8 +56,8 @@ def write_variant(frame, path, seed):
 @pytest.mark.parametrize("seed", range(25))
 def test_a_variant_gives_the_clean_tables_values_and_predictions(run, new, folder, seed):
     write_variant(new, folder / "variant.csv", seed)
-    run("predict rent.outfold variant.csv --keep flat_id --out scored.csv")
-    assert_allclose(pd.read_csv("scored.csv")["prediction"], load("rent.outfold").predict(new))
+    scored = pd.read_csv(io.StringIO(run("predict rent.outfold variant.csv --keep flat_id").out))
+    assert_allclose(scored["prediction"], load("rent.outfold").predict(new))
     found, clean = (read_table(name) for name in ("variant.csv", "new.csv"))
     found["district"] = found["district"].str.title()
     assert_frame_equal(found, clean, check_dtype=False)

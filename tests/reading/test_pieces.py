@@ -21,7 +21,7 @@ def joined(path, **options):
 
 
 def test_the_last_row_settles_how_the_first_are_read(write):
-    formats = read_file(write("day;size\n01/31/2024;1.5\n")).formats
+    formats = read_file(write("day;size\n2024-01-31;2\n")).formats
     path = write("day;size\n" + "01/02/2024;1.234\n" * 39 + "31/12/2024;1.234,5\n")
     frame = joined(path, formats=formats)
     assert frame.iloc[0].tolist() == [pd.Timestamp("2024-02-01"), 1234]
@@ -50,9 +50,16 @@ def test_a_column_without_a_name_is_in_every_piece_or_none(write):
         ("west;1.5;9\n", "Line 52 has 3 cells"),
         ('west;"1.5\neast;2.5\n', "quote on line 52"),
         ("Total;75\n", "Row 52 holds totals"),
-        ("west;1,5\n" * 10, "'size' changes its decimal mark"),
+        ("Total;75\n" + "note;\n" * 12, "Row 52 holds totals"),
     ],
 )
 def test_a_late_fault_is_found_before_the_first_piece_is_given(write, ending, message):
     with pytest.raises(ValueError, match=message):
         Pieces(write("region;size\n" + "north;1.5\n" * 50 + ending))
+
+
+def test_a_contradiction_in_the_last_piece_stops_the_first(write):
+    formats = read_file(write("region;size\nnorth;1,5\n")).formats
+    path = write("region;size\n" + "north;1.200\n" * 50 + "west;950.5\n")
+    with pytest.raises(ValueError, match=r"'950\.5' in row 52"):
+        next(iter(Pieces(path, formats=formats)))

@@ -48,16 +48,52 @@ def test_a_later_parquet_file(tmp_path, formats):
 
 
 @pytest.mark.parametrize(
-    ("text", "name", "expected"),
+    ("text", "options", "expected"),
     [
-        ("Price,Plan\n1.500,Plus\n", "Price", [1.5]),
-        ("Price;Plan\n1.500;Plus\n2.5;Plus\n", "Price", [1.5, 2.5]),
-        ("Sold;Plan\n01/02/2024;Plus\n01/31/2024;Plus\n", "Sold", ["2024-01-02", "2024-01-31"]),
+        ("Price;Version\n1.500;2.1\n", {}, [1500]),
+        ("Price\tPlan\n1.500\tPlus\n", {}, [1500]),
+        ("Price;Plan\n1,5;Plus\n2.5;Plus\n", {}, [1.5, 2.5]),
+        ("Price,Plan\n1.500,Plus\n2.5,Plus\n", {}, [1.5, 2.5]),
+        ("Price;Plan\n1.500;Plus\n2.5;Plus\n", {"decimal": "."}, [1.5, 2.5]),
+        ("Sold;Exported\n01/04/2024;04/15/2024\n", {}, ["2024-04-01"]),
+        ("Sold;Plan\n01/31/2024;Plus\n", {}, ["2024-01-31"]),
+        ("Sold;Plan\n01/04/2024;Plus\n", {"dayfirst": False}, ["2024-01-04"]),
     ],
 )
-def test_what_a_later_file_proves_comes_before_memory(write, formats, text, name, expected):
-    values = read_file(write(text), formats=formats).frame[name]
+def test_only_an_option_or_a_cell_with_one_reading_overrides_memory(
+    write, formats, text, options, expected
+):
+    values = read_file(write(text), formats=formats, **options).frame.iloc[:, 0]
     assert values.tolist() == pd.Series(expected, dtype=values.dtype).tolist()
+
+
+@pytest.mark.parametrize(
+    ("text", "options", "message"),
+    [
+        ("Price;Plan\n1.200;Plus\n950.5;Plus\n", {}, r"'950.5' in row 3.*--decimal \."),
+        ("Price;Plan\n1.200;a\n1,5;a\n2,5;a\n950.5;a\n", {}, "'950.5' in row 5"),
+        ("Price,Plan\n1.500,Plus\n", {}, "--decimal"),
+        ("Sold;Plan\n01.04.2024;a\n04.13.2024;a\n", {}, "row 3.*--no-dayfirst"),
+        ("Sold;Plan\n01.04.2024;a\n04.13.2024;a\n", {"dayfirst": True}, "row 3"),
+    ],
+)
+def test_a_contradiction_beside_an_ambiguous_cell_stops(write, formats, text, options, message):
+    with pytest.raises(ValueError, match=message):
+        read_file(write(text), formats=formats, **options)
+
+
+def test_one_changed_column_casts_doubt_on_another(write):
+    formats = read_file(write("start,end\n13/01/2024,14/01/2024\n")).formats
+    with pytest.raises(ValueError, match=r"'01/13/2024'.*'02/01/2024'"):
+        read_file(write("start,end\n01/13/2024,02/01/2024\n"), formats=formats)
+
+
+def test_many_levels_are_read_alike_in_any_batch(write_column):
+    odd = ["Acme  Ltd", "Store1x", "STORE1X"]
+    first = read_file(write_column([*odd, *(f"Store{n}" for n in range(110))] * 4))
+    later = read_file(write_column([*odd, "STORE5"]), formats=first.formats)
+    assert first.frame["x"][:3].tolist() == ["Acme Ltd", "Store1x", "STORE1X"]
+    assert later.frame["x"].tolist() == ["Acme Ltd", "Store1x", "STORE1X", "Store5"]
 
 
 def test_iso_dates_say_nothing_about_a_later_order(write_column):
@@ -78,20 +114,34 @@ def test_cells_that_do_not_fit_are_counted(write, formats):
 @pytest.mark.parametrize(
     ("first", "later", "expected"),
     [
-        ("25%", "0.5", 0.5),
-        ("0.25", "50%", 0.5),
-        ("$25", "50", 50),
-        ("25", "$50", 50),
-        ("25%", "50", None),
-        ("25", "50%", None),
-        ("$25", "€50", None),
-        ("25 kg", "50 lb", None),
+        (["25%"], ["0.5", "50"], [0.5, None]),
+        (["25%", "120%", "5%"], ["0.25", "1.2", "5%"], [0.25, 1.2, 0.05]),
+        (["2.5%", "0.8%"], ["0.8"], [None]),
+        (["0.5%", "90%"], ["0.8"], [None]),
+        (["0.25"], ["50%"], [0.5]),
+        (["25"], ["$50", "50%"], [50, None]),
+        (["$25"], ["$5", "€7", "€9", "6"], [5, None, None, 6]),
+        (["25 kg"], ["5 kg", "7 lb", "9 lb"], [5, None, None]),
     ],
 )
 def test_a_change_of_unit_gives_the_right_value_or_a_gap(write_column, first, later, expected):
-    reading = read_file(write_column([later]), formats=read_file(write_column([first])).formats)
-    assert reading.frame["x"].dropna().tolist() == ([expected] if expected else [])
-    assert reading.unreadable == ({} if expected else {"x": 1})
+    reading = read_file(write_column(later), formats=read_file(write_column(first)).formats)
+    assert reading.frame["x"].fillna(-1).tolist() == [value or -1 for value in expected]
+    assert reading.unreadable.get("x", 0) == expected.count(None)
+
+
+@pytest.mark.parametrize(
+    ("first", "later", "expected"),
+    [
+        (["25%", "120%", "0.5%"], [0.25, 1.2, 0.05], [0.25, 1.2, 0.05]),
+        (["1", "2", "3+", "None"], [1, "None"], ["1", "None"]),
+        (["1.234,5"], [1.234, "1.500"], [1.234, 1500]),
+    ],
+)
+def test_a_later_workbook(write_column, tmp_path, first, later, expected):
+    pd.DataFrame({"n": 1, "x": later}).to_excel(tmp_path / "later.xlsx", index=False)
+    reading = read_file(tmp_path / "later.xlsx", formats=read_file(write_column(first)).formats)
+    assert reading.frame["x"].tolist() == expected
 
 
 def test_an_extra_column_cannot_stop_the_reading(write, formats):

@@ -96,3 +96,12 @@ def test_parquet_types_become_the_usual_ones(tmp_path):
         }
     )
     assert_frame_equal(read_table(tmp_path / "table.parquet"), expected)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [([1.234, 2.125, "1,5"], [1.234, 2.125, 1.5]), ([0.25, 0.5, "15%"], [0.25, 0.5, 0.15])],
+)
+def test_a_typed_number_stays_itself_among_text(tmp_path, cells, expected):
+    pd.DataFrame({"n": 1, "x": cells}).to_excel(tmp_path / "mixed.xlsx", index=False)
+    assert read_table(tmp_path / "mixed.xlsx")["x"].tolist() == expected

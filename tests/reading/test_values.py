@@ -20,6 +20,8 @@ from outfold.tables.reading import infer_format, read_file, read_table
         (["1.234", "12"], [1.234, 12]),
         (["$1,200.50", "-$3", "$-4", "($5)", "6", "7 USD"], [1200.5, -3, -4, -5, 6, 7]),
         (["\N{MINUS SIGN}1.5", "2.5-"], [-1.5, -2.5]),
+        (["$1,234.00", "$(1,234.00)", "$-", "$   12.00", "$ -"], [1234, -1234, 0, 12, 0]),
+        (["1,50 €", "- €", "(2,50) €"], [1.5, 0, -2.5]),
         (["12%", "0", "2.5 %"], [0.12, 0, 0.025]),
         (["12 kg", "7.5 kg"], [12, 7.5]),
         (["1", "NA", "n/a", " ", "?", "-", "None", "#DIV/0!"], [1] + [np.nan] * 7),
@@ -42,6 +44,7 @@ def test_numbers(write_column, cells, expected):
         ["1 day", "2 weeks", "3 years"],
         ["1.2.10", "1.3.11"],
         ["18.00.00", "10.11.12", "19.30.00"],
+        [*map(str, range(100, 160)), *(f"PC {n}" for n in range(20))],
         ["yes", "no"],
         ["a", "A", "Aa", "AA"],
     ],
@@ -99,9 +102,10 @@ def test_ambiguous_dates_need_the_option(write_column):
 
 def test_ambiguous_numbers_need_the_option(write_column):
     path = write_column(["1,234", "5"], separator=";")
-    with pytest.raises(ValueError, match=r"'1,234'.*--column-kinds"):
+    with pytest.raises(ValueError, match=r"'1,234'.*--decimal"):
         read_table(path)
-    assert read_table(path, column_kinds={"x": "number"})["x"].tolist() == [1.234, 5]
+    assert read_table(path, decimal=",")["x"].tolist() == [1.234, 5]
+    assert read_table(path, decimal=".")["x"].tolist() == [1234, 5]
 
 
 def test_one_column_settles_another(write):
@@ -115,6 +119,18 @@ def test_a_typo_does_not_turn_numbers_into_words(write_column):
         read_table(path)
     reading = read_file(path, column_kinds={"x": "number"})
     assert (reading.unreadable, reading.frame["x"].count()) == ({"x": 1}, 1200)
+
+
+@pytest.mark.parametrize("n_words", [6, 70])
+def test_nor_do_many_stray_words(write_column, n_words):
+    with pytest.raises(ValueError, match=r"row 2 has 'tbc'.*x=number"):
+        read_table(write_column(["tbc"] * n_words + list(range(100 - n_words))))
+
+
+@pytest.mark.parametrize("cells", [["Jan-24", "Feb-24"], ["01/2024", "2/2024"]])
+def test_months(write_column, cells):
+    expected = [pd.Timestamp("2024-01-01"), pd.Timestamp("2024-02-01")]
+    assert read_table(write_column(cells))["x"].tolist() == expected
 
 
 def test_what_pandas_writes_comes_back_exactly(write):

@@ -36,6 +36,8 @@ def test_weighted_test_rows(report, regression):
     weights = X["floor"] ** 2
     expected = metrics.root_mean_squared_error(y, model.predict(X), sample_weight=weights)
     page = report(model, X, y, sample_weight=weights)
+    assert "are weighted" in page.text("verdict")
+    assert "are weighted" not in regression.page.text("verdict")
     assert [page.scores[0], page.column("verdict", 2)["stack"]] == approx([expected] * 2, DIGITS)
     with pytest.raises(ValueError, match="each of the 300 test rows"):
         report(model, X, y, sample_weight=-weights)

@@ -56,10 +56,18 @@ def test_how_the_columns_were_read(report, regression):
     assert page.rows["columns"][1:4] == [
         ["flat_id", "left out", "identifier"],
         ["owner", "left out", "groups"],
-        ["listed", "date", "day before month"],
+        ["listed", "date", "day first"],
     ]
-    assert ["area", "number", "decimal comma; written with m²"] in page.rows["columns"]
+    assert ["area", "number", "decimal comma; in m²"] in page.rows["columns"]
     assert "Predicting Miete" in page.text("verdict")
+
+
+def test_a_second_layer_is_mentioned(report, regression):
+    model = copy.copy(regression.model)
+    model.leaderboard_ = model.leaderboard_.copy()
+    model.leaderboard_.loc["stack", "status"] = "blend and second layer"
+    assert "A second layer" in report(model).text("stack")
+    assert "second layer" not in regression.page.text("stack")
 
 
 def test_a_graph(case_of, report, regressors):
@@ -127,8 +135,8 @@ def test_bad_input_is_refused(regression, binary, tmp_path):
         ((StackerRegressor([Ridge()]),), NotFittedError, "not fitted"),
         ((transformer,), ValueError, "predicts no target"),
         ((model, X), ValueError, "both X_test and y_test"),
-        ((model, X, y[:5]), ValueError, "300 rows but y_test has 5"),
-        ((model, X[:0], y[:0]), ValueError, "X_test is empty"),
+        ((model, X, y[:5]), ValueError, "300 rows but its target has 5"),
+        ((model, X[:0], y[:0]), ValueError, "table is empty"),
         ((model, X, y.shift()), ValueError, "missing or infinite in 1 of 300"),
         ((model, X, X["district"]), ValueError, "must hold numbers"),
         ((model, X.drop(columns="area"), y), ValueError, "no column 'area'"),

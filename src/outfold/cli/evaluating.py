@@ -64,7 +64,8 @@ class ScoredRows:
         tell(f"Read {path.name}: {counted(len(table.frame), 'row')} to test on.")
         with naming_the_file(path):
             require_columns([target, *(record["features"] if record else ())], table.frame.columns)
-            rows, weights = Examples.of(table, target), None
+            rows = Examples.of(table, target, () if classes is None else classes.tolist())
+            weights = None
             if record and (weight := record["weight"]):
                 if weight in rows.frame:
                     weights = rows.weights(weight)
@@ -87,7 +88,8 @@ class ScoredRows:
     def as_text(self, scores: pd.DataFrame) -> str:
         weighted = "" if self.weights is None else f", weighted by {self.weights.name!r}"
         heading = f"On {counted(len(self.target), 'row')} of {self.name}{weighted}:"
-        return "\n".join([heading, scores_text(scores), *scores.attrs["notes"]])
+        cautions = [f"Warning: {caution}" for caution in scores.attrs["cautions"]]
+        return "\n".join([heading, scores_text(scores), *scores.attrs["notes"], *cautions])
 
     def as_json(self, scores: pd.DataFrame) -> dict[str, Any]:
         return {
@@ -97,6 +99,7 @@ class ScoredRows:
             "weighted": self.weights is not None,
             "scores": records(scores),
             "notes": scores.attrs["notes"],
+            "cautions": scores.attrs["cautions"],
         }
 
 

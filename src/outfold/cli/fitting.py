@@ -2,6 +2,7 @@
 
 import sys
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +15,10 @@ from outfold.cli.preparing import Prepared, prepare
 from outfold.cli.searching import search_for
 from outfold.cli.summary import summary_of
 from outfold.cli.text import leaderboard_text, print_json, stacks_text, tell
-from outfold.tables.writing import check_writable
+from outfold.tables.writing import check_ending, check_writable
 
 DEFAULT_SECONDS = 60
 
-_TABLE_SUFFIXES = {".csv", ".tsv", ".txt", ".xlsx", ".xls", ".parquet"}
 _SCORERS = {
     "rmse": "neg_root_mean_squared_error",
     "mse": "neg_mean_squared_error",
@@ -32,10 +32,8 @@ _SCORERS = {
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     _check_outputs(path, options)
-    data, test = prepare(path, options, reading), None
-    if options.test:
-        classes = np.asarray(data.target.unique()) if data.task == "classification" else None
-        test = ScoredRows.read(options.test, reading, data.record, options.target, classes)
+    data = prepare(path, options, reading)
+    test = _test_rows(options.test, data, options, reading) if options.test else None
     with redirect_stdout(sys.stderr):  # A user's models may print.
         model = _fitted(data, options, reading)
     model.training_table_ = data.record
@@ -43,7 +41,7 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     tell(f"Saved the model as {options.out}.")
 
     if options.json:
-        findings = {"rows_without_target": data.unlabelled, "giveaways": data.giveaways}
+        findings = {"rows_without_target": data.unlabelled}
         tested = test.as_json(test.scores(model)) if test else None
         print_json({"file": str(options.out), **summary_of(model), **findings, "test": tested})
     else:
@@ -60,21 +58,29 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
 
 def _check_outputs(path: Path, options: FitOptions) -> None:
     inputs = [path, *filter(None, [options.models, options.test])]
-    outputs = [("--out", options.out, "model", ".outfold")]
+    check_writable(options.out, inputs)
+    check_ending("--out", options.out, ".outfold")
     if options.report:
-        outputs.append(("--report", options.report, "report", ".html"))
-        if options.report.resolve() == options.out.resolve():
-            raise ValueError(f"--out and --report both name {options.out}. Give each its own file.")
-    for flag, output, content, ending in outputs:
-        check_writable(output, inputs)
-        if _TABLE_SUFFIXES.intersection(suffix.lower() for suffix in output.suffixes):
-            raise ValueError(
-                f"{flag} is for the {content}, but {output} names a table. End it in {ending}."
-            )
-    if options.test and options.test.is_file() and path.is_file() and options.test.samefile(path):
+        check_writable(options.report, inputs)
+        check_ending("--report", options.report, ".html", ".htm")
+    test = options.test
+    if options.test_sheet:
+        if not test:
+            raise ValueError("--test-sheet needs --test, which may name the training file.")
+    elif test and test.is_file() and path.is_file() and test.samefile(path):
         raise ValueError(
-            "--test names the training file. Test on rows that the model has not seen."
+            "--test names the training file. Test on rows that the model has not seen, or "
+            "name their sheet with --test-sheet."
         )
+
+
+def _test_rows(path: Path, data: Prepared, options: FitOptions, reading: ReadOptions) -> ScoredRows:
+    classes = np.asarray(data.target.unique()) if data.task == "classification" else None
+    reading = replace(reading, sheet=options.test_sheet)
+    try:
+        return ScoredRows.read(path, reading, data.record, options.target, classes)
+    except ValueError as error:
+        raise ValueError(str(error).replace("(--sheet)", "(--test-sheet)")) from error
 
 
 def _fitted(data: Prepared, options: FitOptions, reading: ReadOptions) -> Any:
@@ -91,7 +97,8 @@ def _fitted(data: Prepared, options: FitOptions, reading: ReadOptions) -> Any:
 
 
 def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
-    scoring = _SCORERS.get((options.metric or "").lower(), options.metric)
+    metric = (options.metric or "").lower()
+    scoring = _SCORERS.get(metric, metric or None)
     if scoring == "roc_auc" and data.task == "classification" and data.target.nunique() > 2:
         scoring = "roc_auc_ovr"
     settings: dict[str, Any] = {

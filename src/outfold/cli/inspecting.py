@@ -9,7 +9,14 @@ from outfold import load
 from outfold.cli.options import ModelOptions
 from outfold.cli.record import training_table_of
 from outfold.cli.summary import summary_of
-from outfold.cli.text import columns_text, counted, leaderboard_text, listed, print_json
+from outfold.cli.text import (
+    columns_text,
+    counted,
+    giveaway_warning,
+    leaderboard_text,
+    listed,
+    print_json,
+)
 from outfold.storage.model_file import read_manifest
 
 
@@ -44,6 +51,7 @@ def _as_text(facts: dict[str, Any], model: Any) -> str:
         rows = counted(record["rows"], "row")
         lines += [f"It predicts {record['target']!r} by {facts['task']}, from {rows} of training."]
         lines += [columns_text(record, most=None)]
+        lines += [giveaway_warning(name, record["target"]) for name in record["giveaways"]]
     elif facts["columns"]:
         lines.append(f"Columns: {listed(list(facts['columns']), most=None)}.")
     if "classes" in facts:

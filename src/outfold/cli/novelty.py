@@ -7,6 +7,7 @@ import numpy as np
 from outfold.cli.record import TrainingTable
 from outfold.cli.text import counted, tell
 from outfold.tables.reading import Reading
+from outfold.tables.reading.notation import WAY_NAMES
 from outfold.tables.schema import level_key
 
 
@@ -18,8 +19,12 @@ class Novelty:
         self._levels = {name: set(each["levels"]) for name, each in self._features.items()}
         self._counts: dict[str, Counter[str]] = defaultdict(Counter)
         self._first_unseen: dict[str, str] = {}
+        self._new_ways: dict[str, str] = {}
 
     def count(self, piece: Reading) -> None:
+        for name, way in piece.ways.items():
+            if piece.formats[name].way not in (None, way):
+                self._new_ways[name] = WAY_NAMES[way]
         for name, feature in self._features.items():
             if name not in piece.frame:
                 continue
@@ -37,6 +42,8 @@ class Novelty:
                         self._first_unseen.setdefault(name, level_key(level))
 
     def tell(self) -> None:
+        for name, way in self._new_ways.items():
+            tell(f"Column {name!r}: read with the {way}, unlike in training.")
         for name, counts in self._counts.items():
             findings = []
             if counts["unseen"]:

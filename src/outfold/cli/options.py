@@ -26,6 +26,9 @@ class FitOptions:
     test: Path | None = None
     """A table of other rows, on which to score the stack beside its best member."""
 
+    test_sheet: str | None = None
+    """The Excel sheet of the --test file, which may be the training file."""
+
     report: Path | None = None
     """An HTML page to write, with the verdict and plots. It opens offline."""
 
@@ -121,11 +124,17 @@ class ReadOptions:
     sheet: str | None = None
     """The Excel sheet to read."""
 
+    decimal: str | None = None
+    """The decimal mark, a point or a comma, where the file does not settle what 1.234 means."""
+
     dayfirst: bool | None = None
     """Whether 01/02/2024 is in February, where the file does not settle it."""
 
     column_kinds: Annotated[list[str], Parameter(negative=())] = field(default_factory=list)
     """NAME=KIND, where KIND is number, category, boolean, date or text. Repeat it for more."""
+
+    keep_totals: Annotated[bool, Parameter(negative=())] = False
+    """Read a row that holds the sums of the others as data."""
 
     def kinds(self) -> dict[str, str]:
         if malformed := [each for each in self.column_kinds if "=" not in each]:

@@ -1,7 +1,6 @@
 """`outfold predict`."""
 
 import sys
-from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -18,9 +17,13 @@ from outfold.tables.containers import unique_names
 from outfold.tables.reading import Pieces
 from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
-from outfold.tables.writing import check_writable, replacing, spelt, write_parquet, write_text
-
-_NOT_WRITTEN = {".xlsx", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip"}
+from outfold.tables.writing import (
+    check_ending,
+    check_writable,
+    replacing,
+    write_parquet,
+    write_text,
+)
 
 
 def predict_file(
@@ -29,15 +32,12 @@ def predict_file(
     suffix = options.out.suffix.lower() if options.out else ""
     if options.out:
         check_writable(options.out, inputs=[model_path, path])
-        if suffix in _NOT_WRITTEN:
-            raise ValueError(
-                f"--out writes CSV, TSV or Parquet, not {suffix}. Excel opens a file named .csv."
-            )
+        check_ending("--out", options.out, ".csv", ".tsv", ".parquet")
     model = load(model_path, trust=options.trust)
     _check_outputs(model, options)
     record = training_table_of(model)
     pieces = Pieces(path, **reading.as_keywords(), formats=record["formats"] if record else None)
-    output = _predicted(model, pieces, options, typed=suffix == ".parquet")
+    output = _predicted(model, pieces, options)
     if options.out is None:
         write_text(output, sys.stdout)
         return
@@ -45,9 +45,22 @@ def predict_file(
         if suffix == ".parquet":
             write_parquet(output, draft)
         else:
-            with draft.open("w", encoding="utf-8", newline="") as file:
-                write_text(output, file, "\t" if suffix == ".tsv" else ",")
+            encoding, separator, decimal = _style_of(pieces)
+            with draft.open("w", encoding=encoding, newline="") as file:
+                write_text(output, file, "\t" if suffix == ".tsv" else separator, decimal)
     tell(f"Wrote {options.out}.")
+
+
+def _style_of(pieces: Pieces) -> tuple[str, str, str]:
+    """The encoding, separator and decimal mark that suit the spreadsheet which saved the input."""
+    decimal = "."
+    if pieces.separator not in (None, ","):
+        ways = list(next(iter(pieces)).ways.values())
+        lead = ways.count(",") - ways.count(".")
+        decimal = "," if lead > 0 or (lead == 0 and pieces.separator == ";") else "."
+    separator = ";" if decimal == "," or pieces.separator == ";" else ","
+    # Excel takes a file for UTF-8 only if it begins with a byte order mark.
+    return "utf-8" if pieces.plain_utf8 and separator == "," else "utf-8-sig", separator, decimal
 
 
 def _check_outputs(model: Any, options: PredictOptions) -> None:
@@ -64,22 +77,14 @@ def _check_outputs(model: Any, options: PredictOptions) -> None:
             )
 
 
-def _predicted(
-    model: Any, pieces: Pieces, options: PredictOptions, typed: bool
-) -> Iterator[pd.DataFrame]:
-    """Each piece with its predictions. Its own cells stay as written, unless they are `typed`."""
+def _predicted(model: Any, pieces: Pieces, options: PredictOptions) -> Iterator[pd.DataFrame]:
+    """Each piece with its predictions. Its own cells stay as they stood in the file."""
     novelty, n_rows, n_empty = Novelty(training_table_of(model)), 0, 0
-    dtypes = _common_dtypes(pieces) if typed else {}
     for piece in pieces:
         kept = _kept_columns(options.keep, list(piece.cells))
         novelty.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
-        for name in kept if typed else ():
-            values = piece.frame[name]
-            if dtypes[name] == "str" and values.dtype != "str":
-                values = spelt(piece.cells[name])
-            columns[name] = values.astype(dtypes[name])
         names, outputs = zip(*_outputs(model, piece.frame, options), strict=True)
         yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
     novelty.tell()
@@ -107,20 +112,3 @@ def _outputs(
         yield from zip(("lower", "upper"), bounds.T, strict=True)
     for column in np.asarray(model.predict(frame)).reshape(len(frame), -1).T:
         yield "prediction", column
-
-
-def _common_dtypes(pieces: Pieces) -> dict[str, str]:
-    """A Parquet column has one type, though a gap or a word may turn up only in a late piece."""
-    filled: dict[str, set[str]] = defaultdict(set)
-    last, gappy = {}, set()
-    for piece in pieces:
-        for name, values in piece.frame.items():
-            last[name] = str(values.dtype)
-            filled[name] |= {last[name]} if piece.cells[name].count() else set()
-            gappy |= {name} if values.hasnans else set()
-    dtypes = {}
-    for name, found in filled.items():
-        wider = {"int64": "float64", "bool": "boolean"} if name in gappy or len(found) > 1 else {}
-        widened = {wider.get(dtype, dtype) for dtype in found or [last[name]]}
-        dtypes[name] = widened.pop() if len(widened) == 1 else "str"
-    return dtypes

@@ -5,16 +5,20 @@ from pathlib import Path
 
 import pandas as pd
 
-from outfold.cli.examples import Examples
+from outfold.cli.examples import NO_LABEL, Examples
 from outfold.cli.giveaways import giveaways
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.record import Feature, TrainingTable, feature_of
-from outfold.cli.text import columns_text, counted, formats_text, tell
+from outfold.cli.text import columns_text, counted, formats_text, giveaway_warning, tell
 from outfold.learners.encoding.kinds import column_format, reason_to_leave_out
-from outfold.tables.reading import read_file
+from outfold.tables.overlap import seen_rows
+from outfold.tables.reading import ColumnFormat, read_file
 from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, as_text
+from outfold.tables.reading.kinds import guess_kind
 from outfold.tables.schema import require_columns
 from outfold.tasks import read_target
+
+_MOST_LABELS = 12
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +32,6 @@ class Prepared:
     task: str
     record: TrainingTable
     unlabelled: int
-    giveaways: list[str]
 
 
 def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
@@ -43,10 +46,13 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
     for name, count in table.unreadable.items():
         tell(f"Column {name!r}: {counted(count, 'unreadable cell')}, taken as missing.")
 
-    rows = Examples.of(table, options.target)
+    is_declared = options.target in reading.kinds()
+    rows = Examples.of(table, options.target, NO_LABEL if is_declared else ())
+    if not is_declared and options.task != "classification":
+        _refuse_words_among_numbers(rows.target)
     task, target = _task_and_target(rows.target, table.cells[options.target], options)
     weights = rows.weights(options.weight) if options.weight else None
-    groups = rows.complete_column(options.group, "group") if options.group else None
+    groups = rows.groups(options.group) if options.group else None
     set_aside = dict.fromkeys(options.drop, "--drop") | {
         name: role
         for name, role in ((options.group, "groups"), (options.weight, "weights"))
@@ -64,15 +70,13 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
         features=used,
         left_out=set_aside | useless,
         formats={name: format for name, format in table.formats.items() if name in needed},
+        seen=seen_rows(features[list(used)], target),
+        giveaways=giveaways(features[list(used)], target, classes=task == "classification"),
     )
     tell(columns_text(record))
-    suspects = giveaways(features[list(used)], target, classes=task == "classification")
-    for name in suspects:
-        tell(
-            f"Warning: {name!r} all but gives {options.target!r} away. If it will not be known "
-            "when you predict, leave it out with --drop."
-        )
-    return Prepared(features, target, weights, groups, task, record, rows.unlabelled, suspects)
+    for name in record["giveaways"]:
+        tell(giveaway_warning(name, options.target))
+    return Prepared(features, target, weights, groups, task, record, rows.unlabelled)
 
 
 def _named_columns(options: FitOptions) -> list[str]:
@@ -91,6 +95,19 @@ def _named_columns(options: FitOptions) -> list[str]:
     return list(flags)
 
 
+def _refuse_words_among_numbers(target: pd.Series) -> None:
+    """One word such as "pending" must not turn quantities into classes."""
+    if target.dtype != "str" or guess_kind(target) != "number":
+        return
+    is_number = ColumnFormat("number").parse(target).notna()
+    if target[is_number].nunique() > 1 and not is_number.all():
+        raise ValueError(
+            f"The target {target.name!r} holds numbers, but also {target[~is_number].iloc[0]!r}. "
+            f'Pass --column-kinds "{target.name}=number" to leave such rows out, or '
+            "--task classification if all are classes."
+        )
+
+
 def _task_and_target(
     target: pd.Series, cells: pd.Series, options: FitOptions
 ) -> tuple[str, pd.Series]:
@@ -107,6 +124,11 @@ def _task_and_target(
         target = _as_labels(target, cells[target.index])
         read_target(target, "classifier")
     tell(f"Predicting {target.name!r} by {task}, {reason}.")
+    if task == "classification":
+        counts = [f"{label!r} ({n:,})" for label, n in target.value_counts().items()]
+        tell(
+            f"  labels: {', '.join(counts[:_MOST_LABELS])}{', ...' * (len(counts) > _MOST_LABELS)}"
+        )
     return task, target
 
 

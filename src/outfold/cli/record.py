@@ -7,6 +7,7 @@ from typing import Any, TypedDict
 
 import pandas as pd
 
+from outfold.tables.overlap import SeenRows
 from outfold.tables.reading import ColumnFormat
 from outfold.tables.schema import level_key
 
@@ -24,6 +25,8 @@ class TrainingTable(TypedDict):
     features: dict[str, Feature]
     left_out: dict[str, str]  # The reason for each.
     formats: dict[str, ColumnFormat]  # Of the features, the target and the weights.
+    seen: SeenRows
+    giveaways: list[str]
 
 
 def training_table_of(model: Any) -> TrainingTable | None:

@@ -20,6 +20,7 @@ def summary_of(model: Any) -> dict[str, Any]:
             "rows": record["rows"],
             "columns": {name: feature["kind"] for name, feature in record["features"].items()},
             "left_out": record["left_out"],
+            "giveaways": record["giveaways"],
         }
     if hasattr(model, "leaderboard_"):
         leaderboard = records(model.leaderboard_)

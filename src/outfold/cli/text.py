@@ -3,13 +3,13 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from outfold.cli.record import TrainingTable
-from outfold.stacking.verdict import figure
+from outfold.stacking.verdict import figure, giveaway_caution
 from outfold.tables.reading import ColumnFormat
 
 _MOST_NAMES = 12
@@ -52,17 +52,12 @@ def columns_text(record: TrainingTable, most: int | None = _MOST_NAMES) -> str:
 
 def formats_text(formats: Mapping[str, ColumnFormat]) -> str:
     """The readings that could have gone another way."""
-    readings = {name: ", ".join(_habits(format)) for name, format in formats.items()}
+    readings = {name: ", ".join(format.habits()) for name, format in formats.items()}
     return "\n".join(f"  {how}: {listed(n)}" for how, n in _by_value(readings).items() if how)
 
 
-def _habits(format: ColumnFormat) -> Iterator[str]:
-    if format.decimal == ",":
-        yield "decimal comma"
-    if format.unit:
-        yield "percentages, as fractions" if format.unit == "%" else f"in {format.unit}"
-    if format.dayfirst is not None:
-        yield "day first" if format.dayfirst else "month first"
+def giveaway_warning(name: str, target: str) -> str:
+    return f"Warning: {giveaway_caution(name, target)}"
 
 
 def _by_value(values: Mapping[str, str]) -> dict[str, list[str]]:

@@ -42,13 +42,7 @@ def _spelling(format: ColumnFormat | None) -> str:
     """What the file's own way of writing the column was taken to mean."""
     if format is None:
         return ""
-    details = []
-    if format.decimal == ",":
-        details.append("decimal comma")
-    if format.unit:
-        details.append(f"written with {format.unit}")
-    if format.dayfirst is not None:
-        details.append("day before month" if format.dayfirst else "month before day")
+    details = format.habits()
     if format.levels:
         more = len(format.levels) - _MOST_LEVELS
         listed = ", ".join(format.levels[:_MOST_LEVELS])

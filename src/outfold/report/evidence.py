@@ -5,15 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 
 from outfold.blending.blend import Blend
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import Estimate, estimate
 from outfold.metrics import Metric, Predictions
 from outfold.report.subject import Subject
-from outfold.tables.containers import count_rows, sliceable
-from outfold.tasks import Classification, Regression, Task
+from outfold.stacking.evaluation import checked_target, checked_weights
+from outfold.tables.containers import count_rows
+from outfold.tasks import Regression
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,8 +33,8 @@ class Evidence:
         if X is None or y is None:
             raise ValueError("Test rows need both X_test and y_test.")
         X = subject.model._conform(X)
-        target = _checked_target(y, count_rows(X), subject.task)
-        data = Dataset(X, target, target, subject.task, _checked_weights(weights, len(target)))
+        target = checked_target(y, count_rows(X), subject.task)
+        data = Dataset(X, target, target, subject.task, checked_weights(weights, len(target)))
         members = _members(subject, data, subject.member_blocks(X))
         basis = f"{len(data):,} test row{'s' * (len(data) > 1)}"
         return cls(basis, data, subject.predict(X), subject.model.predict(X), members)
@@ -89,42 +89,3 @@ def _members(
             alone = Blend.fit({name: block}, truth, data.weights, subject.metric, margins=[name])
             members[name] = replace(members[name], block=alone.apply(blocks), margins=block)
     return members
-
-
-def _checked_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
-    values = y.toarray() if hasattr(y, "toarray") else np.asarray(sliceable(y))
-    if not n_rows:
-        raise ValueError("X_test is empty. Give it rows, or write the report without test rows.")
-    if values.shape[:1] != (n_rows,):
-        length = len(values) if values.ndim else "a single value"
-        raise ValueError(f"X_test has {n_rows} rows but y_test has {length}. They must match.")
-    values = values.reshape(n_rows, -1)
-    width = 1 if isinstance(task, Classification) else task.width
-    if values.shape[1] != width:
-        raise ValueError(f"y_test has {values.shape[1]} columns, but the model predicts {width}.")
-    if isinstance(task, Regression):
-        try:
-            values = np.where(pd.isna(values), np.nan, values).astype(float)
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"y_test must hold numbers for a regressor: {error}") from None
-    gaps = (~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)).any(axis=1)
-    if gaps.any():
-        raise ValueError(
-            f"y_test is missing or infinite in {gaps.sum()} of {n_rows} rows, first at position "
-            f"{gaps.argmax()}. Leave those rows out."
-        )
-    if isinstance(task, Classification):
-        return task.classes[task.codes(values)]
-    return values[:, 0] if width == 1 else values
-
-
-def _checked_weights(given: Any, n_rows: int) -> np.ndarray | None:
-    if given is None:
-        return None
-    weights = np.asarray(given, dtype=float)
-    if weights.shape != (n_rows,) or not (weights.min() >= 0 and 0 < weights.sum() < np.inf):
-        raise ValueError(
-            f"sample_weight must be a finite, non-negative number for each of the {n_rows} test "
-            "rows, and not all zero."
-        )
-    return weights

@@ -8,11 +8,9 @@ from outfold.engine.estimates import Estimate
 from outfold.metrics import Metric, Predictions
 from outfold.report.evidence import Evidence, measured
 from outfold.report.subject import Subject
-from outfold.stacking.verdict import figure, verdict
+from outfold.stacking.verdict import CLEAR, figure, giveaway_caution, verdict
 from outfold.tasks import Classification
 
-# A lead of fewer standard errors than this may be noise.
-_CLEAR = 2.0
 _NO_BETTER = "The model is not clearly better than this trivial guess. Do not rely on it."
 
 
@@ -33,18 +31,23 @@ class Verdict:
     basis: str = ""
     scores: list[Score] = field(default_factory=list)
     cautions: list[str] = field(default_factory=list)
+    weighted: bool = False
 
 
 def reach_verdict(subject: Subject, test: Evidence | None, training: Evidence | None) -> Verdict:
+    rows = test
     if test and (stack := measured(subject.metric, test.data, test.stack)):
-        return _on_test_rows(subject, test, stack)
-    found = _on_training_rows(subject, training)
-    if test:
-        found.cautions.append(
-            f"{subject.metric.label} cannot be computed on the test rows: they may be too few, "
-            "or all of one class."
-        )
-    return found
+        found = _on_test_rows(subject, test, stack)
+    else:
+        found, rows = _on_training_rows(subject, training), training
+        if test:
+            found.cautions.append(
+                f"{subject.metric.label} cannot be computed on the test rows: they may be too "
+                "few, or all of one class."
+            )
+    file = subject.training_file
+    found.cautions.extend(giveaway_caution(n, file["target"]) for n in file.get("giveaways", ()))
+    return replace(found, weighted=rows is not None and rows.data.weights is not None)
 
 
 def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
@@ -69,7 +72,7 @@ def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
         guess, trivial = baseline
         sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
         scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
-        cautions += [] if stack.beats(trivial, _CLEAR) else [_NO_BETTER]
+        cautions += [] if stack.beats(trivial, CLEAR) else [_NO_BETTER]
     return Verdict(sentence, metric, test.basis, scores, cautions)
 
 
@@ -90,7 +93,7 @@ def _on_training_rows(subject: Subject, training: Evidence | None) -> Verdict:
         sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
         scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
         # The fit's own error allows for groups and time order, which these rows no longer show.
-        if model.score_ - trivial.score <= _CLEAR * np.nan_to_num(model.score_se_):
+        if model.score_ - trivial.score <= CLEAR * np.nan_to_num(model.score_se_):
             cautions.append(_NO_BETTER)
     return Verdict(sentence, metric, training_basis(subject), scores, cautions)
 
@@ -159,7 +162,8 @@ def _best_of(
 
 
 def _repeats_training_rows(subject: Subject, test: Evidence) -> bool:
+    """A model fitted in Python keeps no hashes of its rows, so only its targets can tell."""
     held = getattr(subject.model, "_held_out", None)
-    if held is None or len(test.data) != len(subject.model.oof_):
+    if held is None or "seen" in subject.training_file or len(test.data) != len(subject.model.oof_):
         return False
     return np.array_equal(test.data.target[held.rows], held.target)

@@ -4,7 +4,7 @@ from outfold.engine.estimates import Estimate
 from outfold.metrics import Metric
 
 # A difference within this many standard errors is reported as noise.
-_CLEAR = 2.0
+CLEAR = 2.0
 
 
 def verdict(
@@ -17,11 +17,18 @@ def verdict(
         return f"No stack clearly beat the best member, so the model is {alone} alone: {ours}."
     theirs = f"its best member, {best_name} ({figure(metric.shown(best.score))})"
     margin = f"{abs(stack.score - best.score) / (abs(best.score) or 1):.1%}"
-    if stack.beats(best, _CLEAR):
+    if stack.beats(best, CLEAR):
         return f"The stack ({ours}) beats {theirs}, by {margin}."
-    if best.beats(stack, _CLEAR):
+    if best.beats(stack, CLEAR):
         return f"The stack ({ours}) is behind {theirs}, by {margin}."
     return f"The stack ({ours}) is level with {theirs}: the {margin} between them is within noise."
+
+
+def giveaway_caution(name: str, target: str) -> str:
+    return (
+        f"{name!r} all but gives {target!r} away. If it will not be known when you predict, the "
+        "scores are too good: leave it out with --drop."
+    )
 
 
 def figure(value: float, digits: int = 4) -> str:

@@ -12,8 +12,10 @@ from typing import TextIO
 import pandas as pd
 import pyarrow as pa
 
+from outfold.tables.reading.cells import cell_text
+from outfold.tables.reading.numbers import NUMBER
+
 _FORMULA = r"^(\s*[=+\-@]|\t)"
-_NUMBER = r"[+-]?[$€£¥]?[\d.,][\d., \xa0]*([eE][+-]?\d+)?[%$€£¥]?"
 
 
 def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
@@ -26,6 +28,13 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise FileNotFoundError(f"Cannot write {path}: the folder {path.parent} does not exist.")
     if not os.access(path if path.exists() else path.parent, os.W_OK):
         raise PermissionError(f"Cannot write {path}: permission denied.")
+
+
+def check_ending(flag: str, path: Path, *endings: str) -> None:
+    """A file's name must tell what it holds, or a slip could replace a file of another kind."""
+    is_stream = path.exists() and not path.is_file()
+    if path.suffix.lower() not in endings and not is_stream:
+        raise ValueError(f"{flag} cannot write {path}. End the name in {' or '.join(endings)}.")
 
 
 @contextmanager
@@ -45,13 +54,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(path)
 
 
-def write_text(pieces: Iterable[pd.DataFrame], file: TextIO, separator: str = ",") -> None:
+def write_text(
+    pieces: Iterable[pd.DataFrame], file: TextIO, separator: str = ",", decimal: str = "."
+) -> None:
     """Text that a spreadsheet would run gets an apostrophe before it. Numbers stay numbers."""
     for number, piece in enumerate(pieces):
-        safe = pd.DataFrame({name: spelt(cells) for name, cells in piece.items()})
+        safe = pd.DataFrame({name: _spelt(cells, decimal) for name, cells in piece.items()})
         names = list(_without_formulas(piece.columns.to_series()))
-        for name in piece.select_dtypes(include=["object", "str", "category"]):
-            safe[name] = _without_formulas(safe[name])
         safe.to_csv(
             file, sep=separator, header=False if number else names, index=False, lineterminator="\n"
         )
@@ -61,23 +70,46 @@ def write_parquet(pieces: Iterable[pd.DataFrame], path: Path) -> None:
     """All pieces must have the same dtypes."""
     from pyarrow.parquet import ParquetWriter
 
-    tables = (pa.Table.from_pandas(piece, preserve_index=False) for piece in pieces)
+    tables = map(_as_arrow, pieces)
     first = next(tables)
     with ParquetWriter(path, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
 
 
-def spelt(cells: pd.Series) -> pd.Series:
+def _as_arrow(piece: pd.DataFrame) -> pa.Table:
+    columns = {
+        name: pa.array(_as_written(cells) if cells.dtype == object else cells)
+        for name, cells in piece.items()
+    }
+    # Without its own notes, pandas would read whole numbers with gaps as floats.
+    whole = [name for name, cells in piece.items() if cells.dtype.kind in "iu"]
+    notes = pa.Schema.from_pandas(piece[whole], preserve_index=False).metadata
+    return pa.table(columns, metadata=notes)
+
+
+def _spelt(cells: pd.Series, decimal: str) -> pd.Series:
     """Cells as text. Each is spelt the same whatever gaps or times of day its neighbours have."""
     if cells.dtype.kind == "M":
         text = pa.array(cells).cast(pa.string()).to_pandas().set_axis(cells.index).astype("str")
         return text.str.replace(r"\.0+($|[Z+-])", r"\1", regex=True).str.removesuffix(" 00:00:00")
-    text = cells.astype("str")
-    return text.str.removesuffix(".0") if cells.dtype.kind == "f" else text
+    if cells.dtype.kind == "f":
+        return cells.astype("str").str.removesuffix(".0").str.replace(".", decimal, regex=False)
+    if cells.dtype.kind in "biu":
+        return cells.astype("str")
+    return _without_formulas(cells if cells.dtype == "str" else _as_written(cells))
+
+
+def _as_written(cells: pd.Series) -> pd.Series:
+    """Cells of mixed types as text."""
+    texts = [
+        None if is_gap else cell if isinstance(cell, str) else cell_text(cell)
+        for cell, is_gap in zip(cells, cells.isna(), strict=True)
+    ]
+    return pd.Series(texts, index=cells.index, dtype="str")
 
 
 def _without_formulas(cells: pd.Series) -> pd.Series:
     # The csv module leaves a lone carriage return unquoted, and what follows would start a row.
     text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)
-    return text.mask(text.str.match(_FORMULA) & ~text.str.fullmatch(_NUMBER), "'" + text)
+    return text.mask(text.str.match(_FORMULA) & ~text.str.match(NUMBER), "'" + text)

@@ -37,6 +37,7 @@ class Block:
     body: pd.DataFrame
     header: Sequence[str]
     separator: str | None = None
+    plain_utf8: bool = True  # Not so in a file from a spreadsheet.
 
 
 def rows_per_piece(n_columns: int) -> int:

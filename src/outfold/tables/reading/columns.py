@@ -1,88 +1,107 @@
 """Read all columns of a file, so that one column can settle what is ambiguous in another."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
-from typing import TypeVar
 
 import pandas as pd
 import pyarrow as pa
 
-from .formats import Column, ColumnFormat, read_column, refuse_ambiguous_dates
-from .kinds import guess_kind, holds_identifiers, kind_of_words
+from .formats import Column, ColumnFormat, read_column
+from .kinds import guess_kind, holds_identifiers, kind_of_words, refuse_stray_cells
+from .notation import Clues, Notation, Way, first_known, unsettled
+from .parquet import from_arrow
 
-T = TypeVar("T")
+# Where a spreadsheet saves with this separator, its decimal mark is not this one.
+_UNLIKELY_MARKS: dict[str | None, str] = {",": ",", ";": "."}
 
 
 @dataclass(frozen=True)
 class ColumnReader:
-    """`unused` columns never stop the reading. `proven` is what the file's other pieces show."""
+    """`unused` columns never stop the reading. `clues` are from all of the file's pieces."""
 
+    decimal: str | None
     dayfirst: bool | None
     kinds: Mapping[str, str]
     remembered: Mapping[str, ColumnFormat]
     unused: Collection[str] = ()
-    proven: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    clues: Mapping[str, Clues] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal (--decimal) must be '.' or ',', not {self.decimal!r}.")
 
     def read(self, cells: pd.DataFrame, separator: str | None) -> dict[str, Column]:
-        """Read each column, with the format that a later file should be read by."""
-        columns = self._read_apart(cells)
-        own = {name: _joined(c.format, self.proven.get(name)) for name, c in columns.items()}
-        file_decimal = _agreed(format.decimal for format in own.values())
-        file_dayfirst = _agreed(format.dayfirst for format in own.values())
-        for name, column in columns.items():
-            hint, settled = self._expected(name) or ColumnFormat(own[name].kind), own[name]
-            if hint.kind == "number":
-                kept_decimal = hint.decimal if hint.separator == separator else None
-                usual = _usual_decimal(column.ambiguous_cell, separator, name in self.kinds)
-                decimal = _first(settled.decimal, file_decimal, kept_decimal, usual)
-                settled = replace(settled, decimal=decimal, separator=separator)
-            elif hint.kind == "date":
-                order = _first(settled.dayfirst, self.dayfirst, file_dayfirst, hint.dayfirst)
-                settled = replace(settled, dayfirst=order)
-
-            if (cell := column.ambiguous_cell) is not None:
-                if settled.decimal is not None or settled.dayfirst is not None:
-                    hint = replace(hint, decimal=settled.decimal, dayfirst=settled.dayfirst)
-                    column = read_column(cells[name], hint, stripped=True)
-                elif self._is_unused(name):
-                    column = _read_words(cells[name])
-                    settled = column.format
-                elif hint.kind == "date":
-                    refuse_ambiguous_dates(column)
-                else:
-                    raise _ambiguous_number(name, cell)
-            kept = self.remembered.get(name, settled)
-            columns[name] = replace(column, format=kept if kept.kind == settled.kind else settled)
+        """Read each column. Its format tells how it is written in this file."""
+        columns = self.read_apart(cells)
+        for kind, option in (("number", self.decimal), ("date", self.dayfirst)):
+            clues = {
+                name: self.clues.get(name, Clues()) | column.clues
+                for name, column in columns.items()
+                if column.format.kind == kind
+            }
+            notation = Notation(
+                option,
+                {name: self._remembered_way(name, separator) for name in clues},
+                {name: each for name, each in clues.items() if not self._is_unused(name)},
+            )
+            for name, own in clues.items():
+                try:
+                    way = self._way_of(name, kind, own, notation, separator)
+                except ValueError:
+                    if not self._is_unused(name):
+                        raise
+                    columns[name] = _read_words(from_arrow(cells[name]))
+                    continue
+                column = columns[name]
+                if column.clues.ambiguous and way != column.format.way:
+                    expected = (self._expected(name) or ColumnFormat(kind)).written(way)
+                    column = read_column(from_arrow(cells[name]), expected, stripped=True)
+                columns[name] = replace(column, format=column.format.written(way, separator))
         return columns
 
-    def proven_with(
-        self, cells: pd.DataFrame, earlier: Mapping[str, ColumnFormat]
-    ) -> dict[str, ColumnFormat]:
-        """Add what this piece of a file proves about its columns to what `earlier` ones did."""
-        proven = dict(earlier)
-        for name, column in self._read_apart(cells).items():
-            found, before = column.format, earlier.get(name, column.format)
-            marks, orders = {found.decimal, before.decimal}, {found.dayfirst, before.dayfirst}
-            if (marks == {".", ","} or orders == {True, False}) and not self._is_unused(name):
-                raise ValueError(
-                    f"Column {name!r} changes its decimal mark or its order of day and month, at "
-                    f"the latest by row {cells.index[-1]}. Write it in one way, or split the file."
-                )
-            proven[name] = _joined(found, before)
-        return proven
+    def read_apart(self, cells: pd.DataFrame) -> dict[str, Column]:
+        """Read each column without regard to the others."""
 
-    def _read_apart(self, cells: pd.DataFrame) -> dict[str, Column]:
         def read(name: str, series: pd.Series) -> Column:
-            if expected := self._expected(name):
-                return read_column(series, expected, stripped=True)
-            return _read_unknown(series, strict=not self._is_unused(name))
+            series = from_arrow(series)
+            known = self._expected(name)
+            expected = known or ColumnFormat(guess_kind(series))
+            option = {"number": self.decimal, "date": self.dayfirst}.get(expected.kind)
+            expected = expected if option is None else expected.written(option)
+            column = read_column(series, expected, stripped=True)
+            if known:
+                return column
+            if holds_identifiers(series, column.values):
+                return _read_words(series)
+            if column.misfits is None:
+                return column
+            if not self._is_unused(name):
+                refuse_stray_cells(column.values, column.misfits, expected.kind)
+            return _read_words(series)
 
         self._refuse_unknown_names(list(cells))
         with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow does the work, outside the GIL.
-            columns = pool.map(read, cells, [cells[name] for name in cells])
+            columns = pool.map(read, cells, [series for _, series in cells.items()])
             return dict(zip(cells, columns, strict=True))
+
+    def _way_of(
+        self, name: str, kind: str, own: Clues, notation: Notation, separator: str | None
+    ) -> Way | None:
+        way = notation.way_of(name, own)
+        if kind == "number" and not self.remembered.get(name, ColumnFormat(kind)).decimal:
+            way = first_known(way, _usual_decimal(own, separator))
+        if way is None and own.ambiguous:
+            raise unsettled(kind, own.ambiguous)
+        return way
+
+    def _remembered_way(self, name: str, separator: str | None) -> Way | None:
+        """A change between commas and semicolons shows that another locale saved the file."""
+        if (format := self._expected(name)) is None:
+            return None
+        is_stale = separator != format.separator and _UNLIKELY_MARKS.get(separator) == format.way
+        return None if is_stale else format.way
 
     def _expected(self, name: str) -> ColumnFormat | None:
         remembered, kind = self.remembered.get(name), self.kinds.get(name)
@@ -104,70 +123,11 @@ class ColumnReader:
                 )
 
 
-def _joined(found: ColumnFormat, elsewhere: ColumnFormat | None) -> ColumnFormat:
-    if elsewhere is None:
-        return found
-    decimal = _first(found.decimal, elsewhere.decimal)
-    return replace(found, decimal=decimal, dayfirst=_first(found.dayfirst, elsewhere.dayfirst))
-
-
-def _read_unknown(cells: pd.Series, strict: bool) -> Column:
-    column = read_column(cells, ColumnFormat(guess_kind(cells)), stripped=True)
-    if holds_identifiers(cells, column.values):
-        return _read_words(cells)
-    if column.misfits is None:
-        return column
-    if strict:
-        _refuse_stray_cells(column.values, column.misfits, column.format.kind)
-    return _read_words(cells)
-
-
 def _read_words(cells: pd.Series) -> Column:
     return read_column(cells, ColumnFormat(kind_of_words(cells)), stripped=True)
 
 
-def _refuse_stray_cells(values: pd.Series, misfits: pd.Series, kind: str) -> None:
-    """Stop where a few typos would turn measurements into words. 0, 1, 2, "3+" are levels."""
-    are_few = len(misfits) <= max(1, values.count() // 20)
-    are_measurements = values.nunique() > max(2, min(10, values.count() // 2))
-    if are_few and are_measurements:
-        name = values.name
-        others = f" (and {len(misfits) - 1} more like it)" if len(misfits) > 1 else ""
-        raise ValueError(
-            f"Column {name!r} holds {kind}s, but row {misfits.index[0]} has "
-            f"{misfits.iloc[0]!r}{others}. Correct or remove that, or pass "
-            f"{_kind_option(name, kind)} to read it as a gap; the kind 'category' keeps all "
-            "cells as words."
-        )
-
-
-def _usual_decimal(cell: str | None, separator: str | None, declared: bool) -> str | None:
-    """The decimal mark when no cell proves it. Semicolons go with either."""
-    if separator == ",":
-        return "."
-    if cell is None:
-        return None
-    if declared or (separator != ";" and "." in cell):
-        return "." if "." in cell else ","
-    return None
-
-
-def _ambiguous_number(name: str, cell: str) -> ValueError:
-    return ValueError(
-        f"Column {name!r} has numbers such as {cell!r}, whose mark may set off decimals or "
-        f"thousands. Pass {_kind_option(name, 'number')} if they are decimals, or save the "
-        "column without thousands separators."
-    )
-
-
-def _kind_option(name: object, kind: str) -> str:
-    return f'column_kinds={{{name!r}: {kind!r}}} (--column-kinds "{name}={kind}")'
-
-
-def _agreed(findings: Iterable[T | None]) -> T | None:
-    distinct = set(findings) - {None}
-    return distinct.pop() if len(distinct) == 1 else None
-
-
-def _first(*choices: T | None) -> T | None:
-    return next((choice for choice in choices if choice is not None), None)
+def _usual_decimal(clues: Clues, separator: str | None) -> str | None:
+    """The decimal mark when nothing proves it. Semicolons go with either."""
+    has_point = clues.ambiguous is not None and "." in clues.ambiguous.text
+    return "." if separator == "," or (separator != ";" and has_point) else None

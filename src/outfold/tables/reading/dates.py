@@ -1,7 +1,6 @@
 """Dates from text: ISO, day or month first, month names, and a time of day after any of them."""
 
 import re
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .cells import map_distinct
+from .notation import Clues, either_way
 
 DATE_DTYPE = "datetime64[us]"
 
@@ -35,6 +35,8 @@ _DAY_PATTERNS = [
         rf"{_WEEKDAY}{_DAY}[-/ ]?{_MONTH_NAME},?[-/ ]?{_YEAR}",
         rf"{_WEEKDAY}{_MONTH_NAME}[-/ ]{_DAY},?[-/ ]{_YEAR}",
         rf"{_MONTH_NAME}[- ](?P<year>\d{{4}})",
+        rf"{_MONTH_NAME}-(?P<year>\d\d)",  # As a spreadsheet shows a month.
+        r"(?P<month>0?[1-9]|1[0-2])[-/](?P<year>(?:19|20)\d\d)",
     )
 ]
 _DAY_AND_TIME = r"(?s)^(?P<day>.*?)(?:(?:T|,? +)(?P<time>\d\d?:\d\d.*|\d{6}Z?))?$"
@@ -47,27 +49,20 @@ _TIME = re.compile(
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 
 
-@dataclass(frozen=True)
-class Dates:
-    """A column of dates, with a gap for each cell that is not one."""
-
-    values: pd.Series
-    dayfirst: bool | None = None  # The order that the cells themselves prove.
-    ambiguous_cell: str | None = None  # Such as 01/02/2024, when no cell proves the order.
-
-
 def looks_like_date(cell: str) -> bool:
     """Whether a cell has the shape of a date. Bare digits do not: they are numbers."""
-    parts = re.match(_DAY_AND_TIME, cell) if len(cell) < 60 and not cell.isdigit() else None
+    is_number = cell.lstrip("-").replace(".", "", 1).isdigit()
+    parts = re.match(_DAY_AND_TIME, cell) if len(cell) < 60 and not is_number else None
     return parts is not None and any(pattern.fullmatch(parts["day"]) for pattern in _DAY_PATTERNS)
 
 
-def read_dates(text: pd.Series, dayfirst: bool | None = None) -> Dates:
-    """Read in the order that fits most cells. `dayfirst` only breaks a tie."""
-    return _read_iso(text) or _read_any(text, bool(dayfirst))
+def read_dates(text: pd.Series, dayfirst: bool | None = None) -> tuple[pd.Series, Clues]:
+    """A cell that is no date becomes a gap. `dayfirst` settles those that fit either order."""
+    values = _read_iso(text)
+    return _read_any(text, dayfirst) if values is None else (values, Clues())
 
 
-def _read_iso(text: pd.Series) -> Dates | None:
+def _read_iso(text: pd.Series) -> pd.Series | None:
     """The quick way, for dates as programs write them."""
     if not text.iloc[:1000].dropna().str.fullmatch(r"\d{4}-\d\d-\d\d(?:[ T][\d:.]+)?").all():
         return None
@@ -75,10 +70,10 @@ def _read_iso(text: pd.Series) -> Dates | None:
         values = pc.cast(pa.array(text), pa.timestamp("us"))
     except pa.ArrowInvalid:
         return None
-    return Dates(values.to_pandas().set_axis(text.index))
+    return values.to_pandas().set_axis(text.index)
 
 
-def _read_any(text: pd.Series, preferred_order: bool) -> Dates:
+def _read_any(text: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, Clues]:
     # Days and times repeat far more often than whole timestamps, so they are read apart.
     parts = pa.table({"cell": pc.extract_regex(pa.array(text), _DAY_AND_TIME)}).flatten()
     days, times = (part.to_pandas().set_axis(text.index) for part in parts.columns)
@@ -86,12 +81,8 @@ def _read_any(text: pd.Series, preferred_order: bool) -> Dates:
         order: map_distinct(days, partial(_read_day, dayfirst=order), DATE_DTYPE)
         for order in (True, False)
     }
-    order = max(by_order, key=lambda order: (by_order[order].count(), order == preferred_order))
-    proven = by_order[True].count() != by_order[False].count()
-    disputed = (by_order[True] - by_order[False]).abs() > timedelta(0)
-    ambiguous_cell = text.iloc[disputed.argmax()] if disputed.any() and not proven else None
-    values = by_order[order] + map_distinct(times, _read_time, "timedelta64[us]")
-    return Dates(values, order if proven else None, ambiguous_cell)
+    values, clues = either_way(text, by_order, dayfirst)
+    return values + map_distinct(times, _read_time, "timedelta64[us]"), clues
 
 
 def _read_day(cell: str, dayfirst: bool) -> datetime | None:

@@ -1,6 +1,7 @@
 """Split CSV and other delimited text into cells, whole or in pieces."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import IO
 
@@ -21,7 +22,7 @@ def read_delimited(data: Content, layout: Layout) -> Block:
     if body is None:
         lines = islice(lines_of(decode(data, layout.encoding)), first - 1, None)
         body = _as_frame(split_rows(lines, layout.dialect, first), layout)
-    return Block(body, layout.names, layout.dialect.separator)
+    return Block(body, layout.names, layout.dialect.separator, layout.plain_utf8)
 
 
 def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Block]:
@@ -35,7 +36,7 @@ def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Block]:
             rows = split_rows(chain(piece, _noting(lines, extra)), layout.dialect, first)
             body = _as_frame(islice(rows, size), layout)
             first += len(extra)
-        yield Block(body, layout.names, layout.dialect.separator)
+        yield Block(body, layout.names, layout.dialect.separator, layout.plain_utf8)
         first += len(piece)
 
 
@@ -76,7 +77,9 @@ def _split_quickly(
     if has_quotes and any(lowest_byte(column, "uint8") <= ord("\r") for column in table.columns):
         return None  # A cell may span lines, or a stray quote may have swallowed some.
     lines = pd.RangeIndex(first_line, first_line + table.num_rows)
-    return table.to_pandas().set_axis(lines).apply(as_text)
+    columns = [cells for _, cells in table.to_pandas().set_axis(lines).items()]
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        return pd.DataFrame(dict(zip(names, pool.map(as_text, columns), strict=True)), copy=False)
 
 
 def _as_frame(numbered: Iterable[tuple[int, list[str]]], layout: Layout) -> pd.DataFrame:

@@ -10,14 +10,14 @@ from .words import looks_like_boolean
 
 
 def guess_kind(series: pd.Series) -> str:
-    """The kind that most of a sample of the cells look like."""
+    """The kind that most of the distinct cells in a sample look like."""
     if types.is_bool_dtype(series):
         return "boolean"
     if types.is_numeric_dtype(series):
         return "number"
     if types.is_datetime64_any_dtype(series):
         return "date"
-    cells = _sample(series, 100, GAPS_AMONG_VALUES)
+    cells = set(_sample(series, 100, GAPS_AMONG_VALUES))
     if not cells and not series.count():
         return "number"
     for kind, looks_like in (
@@ -49,6 +49,22 @@ def holds_identifiers(series: pd.Series, values: pd.Series) -> bool:
     if has_decimals or values.dtype.kind == "i":
         return False
     return bool(text[values.abs().to_numpy() >= LARGEST_EXACT_FLOAT].str.isdigit().any())
+
+
+def refuse_stray_cells(values: pd.Series, misfits: pd.Series, kind: str) -> None:
+    """Stop where odd cells would turn measurements into words. 0, 1, 2, "3+" are levels."""
+    are_measurements = values.nunique() > max(2, min(10, values.count() // 2))
+    # Ticket numbers, say, of which some begin with letters.
+    are_codes = misfits[misfits.str.match(r"[A-Z].*\d")].nunique() > 10
+    if are_measurements and not (are_codes and kind == "number"):
+        name = values.name
+        others = f" (and {len(misfits) - 1} more like it)" if len(misfits) > 1 else ""
+        raise ValueError(
+            f"Column {name!r} holds {kind}s, but row {misfits.index[0]} has "
+            f"{misfits.iloc[0]!r}{others}. Correct or remove that, or pass "
+            f'column_kinds={{{name!r}: {kind!r}}} (--column-kinds "{name}={kind}") to read it as '
+            "a gap; the kind 'category' keeps all cells as words."
+        )
 
 
 def _sample(series: pd.Series, size: int, gaps: frozenset[str]) -> list[str]:

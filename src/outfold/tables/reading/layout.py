@@ -1,5 +1,6 @@
 """How a text file is laid out, judged from its first lines, and how lines become rows."""
 
+import codecs
 import csv
 import re
 from collections import Counter
@@ -24,6 +25,7 @@ class Layout:
     names: list[str]
     width: int
     first_line: int
+    plain_utf8: bool
 
 
 def find_layout(
@@ -44,7 +46,9 @@ def find_layout(
     below = {line: row for line, row in head.items() if line > header_line}
     width = _width(names, list(below.values()))
     after_header = header_line + 1 + sum(name.count("\n") for name in names)
-    return Layout(encoding, dialect, names[:width], width, min(below, default=after_header))
+    first_line = min(below, default=after_header)
+    plain_utf8 = codecs.lookup(encoding).name == "utf-8" and data[:3] != codecs.BOM_UTF8
+    return Layout(encoding, dialect, names[:width], width, first_line, plain_utf8)
 
 
 def _refuse_unsplit(name: str) -> None:

@@ -1,13 +1,16 @@
 """Numbers from text: decimal commas, thousands separators, currencies, percentages and units."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
+from pandas.api import types
 
-from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, blank_out
+from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, blank_out
+from .notation import Cell, Clues, either_way
 
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|R|A|C)\$|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
@@ -16,81 +19,99 @@ _GROUPING = f"{_SPACE}|['\N{RIGHT SINGLE QUOTATION MARK}]"
 _MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 
-# Python and Arrow must both understand this pattern.
-_NUMBER = (
-    rf"^(?P<opening>\(?)(?P<sign>{_MINUS}|\+|)(?P<prefix>{_CURRENCY}|){_SPACE}?"
-    rf"(?P<inner_sign>{_MINUS}?)"
+# Python and Arrow must both understand these patterns.
+NUMBER = (
+    rf"^(?P<opening>\(?)(?P<sign>{_MINUS}|\+|)(?P<prefix>{_CURRENCY}|){_SPACE}*"
+    rf"(?P<inner_opening>\(?)(?P<inner_sign>{_MINUS}?)"
     rf"(?P<digits>[.,]?\d(?:[\d.,]|(?:{_GROUPING})\d)*{_EXPONENT}|(?i:inf|infinity))"
-    rf"(?P<late_sign>-?)"
-    rf"(?P<suffix>{_SPACE}?(?:%|°[CF]?|{_CURRENCY})|{_SPACE}[A-Za-zµ][A-Za-z/²³]*|)"
+    rf"(?P<late_sign>-?)(?P<inner_closing>\)?)"
+    rf"(?P<suffix>{_SPACE}*(?:%|°[CF]?|{_CURRENCY})|{_SPACE}[A-Za-zµ][A-Za-z/²³]*|)"
     rf"(?P<closing>\)?)$"
 )
+# A spreadsheet's accounting format writes zero as a dash beside the currency.
+_NO_MONEY = rf"^(?:(?:{_CURRENCY}){_SPACE}*{_MINUS}|{_MINUS}{_SPACE}*(?:{_CURRENCY}))$"
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column of numbers, with a gap for each cell that is not one."""
+    """A column of numbers, with a gap for each cell that is not one. 25% is 0.25."""
 
     values: pd.Series
-    decimal: str | None = None  # The mark that the cells themselves prove.
-    unit: str = ""
-    ambiguous_cell: str | None = None  # Such as 1.234, when no cell proves the mark.
+    clues: Clues = field(default_factory=Clues)
+    units: pd.Series | None = None  # Each cell's, if any may have one.
+    typed: np.ndarray | bool = False  # The cells that were numbers already, not text.
 
 
 def looks_like_number(cell: str) -> bool:
-    return re.match(_NUMBER, cell) is not None
+    return bool(re.match(NUMBER, cell) or re.match(_NO_MONEY, cell))
 
 
 def is_currency(unit: str) -> bool:
     return re.fullmatch(_CURRENCY, unit) is not None
 
 
-def read_numbers(text: pd.Series, decimal: str | None = None) -> Numbers:
-    """Read with the decimal mark that fits most cells. `decimal` only breaks a tie."""
-    if numbers := _read_plain(text):
+def read_numbers(cells: pd.Series, decimal: str | None = None) -> Numbers:
+    """`decimal` settles the cells that fit either mark. A typed number is taken as it is."""
+    if types.is_numeric_dtype(cells):
+        whole = not cells.hasnans and cells.dtype.kind in "biu" and cells.max() < 2**63
+        return Numbers(cells.astype("int64" if whole else "float64"), typed=True)
+    if cells.dtype != object:
+        return _read_text(cells, decimal)
+    typed = np.array([types.is_float(cell) or types.is_integer(cell) for cell in cells], bool)
+    numbers = _read_text(as_text(cells.mask(typed)), decimal)
+    if not typed.any():
+        return numbers
+    values = numbers.values.mask(typed, cells.where(typed).to_numpy(dtype=float))
+    units = None if numbers.units is None else numbers.units.mask(typed, "")
+    return replace(numbers, values=_whole_if_exact(values), units=units, typed=typed)
+
+
+def _read_text(text: pd.Series, decimal: str | None) -> Numbers:
+    if numbers := _read_plain(text, decimal):
         return numbers
     text = blank_out(text, GAPS_AMONG_VALUES)
-    return _read_plain(text) or _read_decorated(text, decimal or ".")
+    return _read_plain(text, decimal) or _read_decorated(text, decimal)
 
 
-def _read_plain(text: pd.Series) -> Numbers | None:
+def _read_plain(text: pd.Series, decimal: str | None) -> Numbers | None:
     """The quick way, for numbers as programs write them."""
     head = text.iloc[:1000].dropna()
     if not head.str.fullmatch(rf"-?\d*\.?\d+{_EXPONENT}").all():
         return None
-    with_point = head[head.str.contains(".", regex=False)]
-    whole = with_point.empty
-    if not whole and with_point.str.fullmatch(_MAYBE_THOUSANDS).all():
-        return None
+    has_point = head.str.contains(".", regex=False)
+    whole, clues = not has_point.any(), Clues()
+    if not whole:
+        proves_point = has_point & ~head.str.fullmatch(_MAYBE_THOUSANDS)
+        if decimal == "," or not proves_point.any():
+            return None
+        clues = Clues({".": Cell.first(head, proves_point)})
     try:
         values = pc.cast(pa.array(text), pa.int64() if whole else pa.float64())
     except pa.ArrowInvalid:
         return None
-    return Numbers(values.to_pandas().set_axis(text.index), None if whole else ".")
+    return Numbers(values.to_pandas().set_axis(text.index), clues)
 
 
-def _read_decorated(text: pd.Series, preferred_mark: str) -> Numbers:
-    matches = pa.table({"match": pc.extract_regex(pa.array(text), _NUMBER)}).flatten()
+def _read_decorated(text: pd.Series, decimal: str | None) -> Numbers:
+    cells = pa.array(text.str.replace(_NO_MONEY, "0", regex=True))
+    matches = pa.table({"match": pc.extract_regex(cells, NUMBER)}).flatten()
     parts = matches.to_pandas().rename(columns=lambda name: name.removeprefix("match."))
-    digits = parts["digits"].where((parts["opening"] == "") == (parts["closing"] == ""))
+    opening = parts["opening"] + parts["inner_opening"]
+    closing = parts["closing"] + parts["inner_closing"]
+    digits = parts["digits"].where(opening.str.len() == closing.str.len())
+    sizes, clues = either_way(text, {mark: _magnitudes(digits, mark) for mark in ".,"}, decimal)
 
-    by_mark = {mark: _magnitudes(digits, mark) for mark in ".,"}
-    mark = max(by_mark, key=lambda mark: (by_mark[mark].count(), mark == preferred_mark))
-    proven = by_mark["."].count() != by_mark[","].count()
-    disputed = (by_mark["."] - by_mark[","]).abs() > 0
-    ambiguous_cell = text.iloc[disputed.argmax()] if disputed.any() and not proven else None
+    signs = opening + parts["sign"] + parts["inner_sign"] + parts["late_sign"]
+    values = sizes.mask(~signs.isin(["", "+"]), -sizes)
+    units = (parts["prefix"] + parts["suffix"].str.strip()).replace(_CURRENCY_SIGNS)
+    values = _whole_if_exact(values.mask(units == "%", values / 100))
+    return Numbers(values.set_axis(text.index), clues, units.set_axis(text.index))
 
-    signs = parts["opening"] + parts["sign"] + parts["inner_sign"] + parts["late_sign"]
-    values = by_mark[mark].mask(~signs.isin(["", "+"]), -by_mark[mark])
-    units = _units(parts["prefix"] + parts["suffix"].str.strip())
-    unit = str(units.mode().iloc[0]) if units.count() else ""
-    values = values.where((units == unit) | (values == 0))
-    if unit == "%":
-        values = values / 100
-    elif (values % 1 == 0).all() and (values.abs() < LARGEST_EXACT_FLOAT).all():
-        values = values.astype("int64")
-    return Numbers(values.set_axis(text.index), mark if proven else None, unit, ambiguous_cell)
+
+def _whole_if_exact(values: pd.Series) -> pd.Series:
+    is_whole = (values % 1 == 0) & (values.abs() < LARGEST_EXACT_FLOAT)
+    return values.astype("int64") if is_whole.all() else values
 
 
 def _magnitudes(digits: pd.Series, mark: str) -> pd.Series:
@@ -98,14 +119,8 @@ def _magnitudes(digits: pd.Series, mark: str) -> pd.Series:
     grouping = f"(?:[{',' if mark == '.' else '.'}]|{_GROUPING})"
     thousands = rf"[1-9]\d{{0,2}}(?:{grouping}\d{{3}})+"
     lakhs = rf"[1-9]\d?(?:{grouping}\d\d)+{grouping}\d{{3}}"
-    pattern = rf"(?:(?:\d*|{thousands}|{lakhs})(?:[{mark}]\d*)?{_EXPONENT}|(?i:inf|infinity))"
+    decimals = rf"(?:[{mark}]\d*)?"
+    pattern = rf"(?:\d*{decimals}{_EXPONENT}|(?:{thousands}|{lakhs}){decimals}|(?i:inf|infinity))"
     fitting = digits.where(digits.str.fullmatch(pattern))
     plain = fitting.str.replace(grouping, "", regex=True).str.replace(",", ".", regex=False)
     return pc.cast(pa.array(plain), pa.float64()).to_pandas()
-
-
-def _units(units: pd.Series) -> pd.Series:
-    """One name for each currency. A bare number among amounts is in their currency."""
-    units = units.replace(_CURRENCY_SIGNS)
-    currencies = [unit for unit in units.value_counts().index if is_currency(unit)]
-    return units.replace("", currencies[0]) if currencies else units

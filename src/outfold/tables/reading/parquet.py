@@ -53,18 +53,24 @@ def _block(table: pa.Table, first_row: int) -> Block:
     # Only pandas' own notes tell that a column of numbers was a category.
     notes = (table.schema.pandas_metadata or {}).get("columns", [])
     categories = {note["field_name"] for note in notes if note["pandas_type"] == "categorical"}
-    columns = {
-        position: _series(table.column(position), name in categories)
-        for position, name in enumerate(table.column_names)
-    }
+    columns = {}
+    for position, name in enumerate(table.column_names):
+        column = table.column(position)
+        column = column.dictionary_encode() if name in categories else column
+        columns[position] = pd.arrays.ArrowExtensionArray(column)
     rows = pd.RangeIndex(first_row, first_row + table.num_rows)
     return Block(pd.DataFrame(columns).set_axis(rows), table.column_names)
 
 
-def _series(column: pa.ChunkedArray, is_category: bool) -> pd.Series:
+def from_arrow(cells: pd.Series) -> pd.Series:
+    """Cells keep Parquet's own types, to be copied exactly. Reading them takes the usual ones."""
+    if not isinstance(cells.dtype, pd.ArrowDtype):
+        return cells
+    column = pa.array(cells)
+    is_category = pa.types.is_dictionary(column.type)
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())
-    series = column.to_pandas(date_as_object=False)
+    series = column.to_pandas(date_as_object=False).set_axis(cells.index).rename(cells.name)
     if series.dtype.kind in "biufM" and not is_category:
         return series
     # Parquet has number types, so digits that were stored as text or levels are meant as codes.

@@ -12,8 +12,10 @@ from .cells import Block
 from .columns import ColumnReader
 from .formats import ColumnFormat
 from .header import NO_ROWS, name_columns
-from .reader import Reading, count_empty_rows, naming_the_file, refuse_totals_row
+from .notation import Clues
+from .reader import Reading, count_empty_rows, naming_the_file
 from .sources import Source
+from .totals import ends_of, refuse_totals_row
 
 
 class Pieces:
@@ -31,48 +33,64 @@ class Pieces:
         separator: str | None = None,
         header: int | None = None,
         sheet: str | int | None = None,
+        decimal: str | None = None,
         dayfirst: bool | None = None,
         column_kinds: Mapping[str, str] | None = None,
+        keep_totals: bool = False,
         formats: Mapping[str, ColumnFormat] | None = None,
     ) -> None:
         self._path, self._names = path, set(formats or {})
         self._source = Source(
             Path(path).expanduser(), encoding, separator, header, sheet, list(formats or {})
         )
-        self._reader = ColumnReader(dayfirst, column_kinds or {}, formats or {})
-        self._only: Block | None = None
+        self._reader = ColumnReader(decimal, dayfirst, column_kinds or {}, formats or {})
+        self._only: Reading | None = None
         with naming_the_file(path):
-            self._survey()
+            blocks = self._blocks()
+            opening = list(islice(blocks, 2))
+            if not opening:
+                raise ValueError(NO_ROWS)
+            self.separator, self.plain_utf8 = opening[0].separator, opening[0].plain_utf8
+            if len(opening) == 1:  # A pipe can be read only once.
+                cells = name_columns(opening[0], self._names)
+                self._only = Reading.of(cells, self.separator, self._reader)
+                ends = ends_of(self._only.frame.set_axis(cells.index))
+            else:
+                ends = self._survey(chain(opening, blocks))
+            if not keep_totals:
+                refuse_totals_row(ends, (reading.frame for reading in self._readings()))
 
     def __iter__(self) -> Iterator[Reading]:
-        last_row = None
         with naming_the_file(self._path):
-            for cells, separator in self._cells():
-                reading = Reading.of(cells, separator, self._reader)
-                if last_row is not None:
-                    seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), separator)
-                    reading = replace(reading, empty_rows=reading.empty_rows + seam)
-                yield reading
-                last_row = cells.iloc[-1:]
+            yield from self._readings()
 
-    def _survey(self) -> None:
-        blocks = self._blocks()
-        opening = list(islice(blocks, 2))
-        if not opening:
-            raise ValueError(NO_ROWS)
-        self._only = opening[0] if len(opening) == 1 else None  # A pipe can be read only once.
-        proven: dict[str, ColumnFormat] = {}
-        for block in chain(opening, blocks):
+    def _readings(self) -> Iterator[Reading]:
+        if self._only:
+            yield self._only
+            return
+        last_row = None
+        for block in self._blocks():
+            cells = name_columns(block, self._names)
+            reading = Reading.of(cells, self.separator, self._reader)
+            if last_row is not None:
+                seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), self.separator)
+                reading = replace(reading, empty_rows=reading.empty_rows + seam)
+            yield reading
+            last_row = cells.iloc[-1:]
+
+    def _survey(self, blocks: Iterator[Block]) -> pd.DataFrame:
+        """Gather every piece's clues, and return the values at the two ends of the file."""
+        clues: dict[str, Clues] = {}
+        ends = None
+        for block in blocks:
             cells = name_columns(block, self._names)
             self._names.update(cells)  # A column without a name stays, even where it is empty.
-            if not self._only:
-                proven = self._reader.proven_with(cells, proven)
-        self._reader = replace(self._reader, proven=proven)
-        refuse_totals_row(cells, (piece for piece, _ in self._cells()))
-
-    def _cells(self) -> Iterator[tuple[pd.DataFrame, str | None]]:
-        for block in [self._only] if self._only else self._blocks():
-            yield name_columns(block, self._names), block.separator
+            columns = self._reader.read_apart(cells)
+            clues |= {name: clues.get(name, Clues()) | each.clues for name, each in columns.items()}
+            values = pd.DataFrame({name: each.values for name, each in columns.items()}, copy=False)
+            ends = ends_of(pd.concat([ends, ends_of(values)]))
+        self._reader = replace(self._reader, clues=clues)
+        return ends
 
     def _blocks(self) -> Iterator[Block]:
         return (block for block in self._source.pieces() if block.body.count().any())

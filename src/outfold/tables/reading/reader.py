@@ -1,9 +1,7 @@
 """From a path to a frame."""
 
-import math
 import os
-import re
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +14,9 @@ from outfold.tables.limits import check_rows
 from .columns import ColumnReader
 from .formats import ColumnFormat
 from .header import name_columns
+from .notation import Way
 from .sources import Source
-
-_TOTAL = re.compile(r"(grand )?(totals?|sum|summe|gesamt|totale|totaal)\b", re.IGNORECASE)
+from .totals import ends_of, refuse_totals_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +35,9 @@ class Reading:
     unreadable
         How many cells did not fit a remembered or declared kind and became gaps, for each
         column that had any.
+    ways
+        The decimal mark, or whether the day comes first, for each column in which that is known.
+        In a later file it may differ from the remembered one in `formats`.
     empty_rows
         How many empty rows between the others were dropped.
     """
@@ -45,16 +46,24 @@ class Reading:
     cells: pd.DataFrame
     formats: dict[str, ColumnFormat]
     unreadable: dict[str, int]
+    ways: dict[str, Way]
     empty_rows: int
 
     @classmethod
     def of(cls, cells: pd.DataFrame, separator: str | None, reader: ColumnReader) -> Self:
         columns = reader.read(cells, separator)
         frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=False)
+        found = {name: column.format for name, column in columns.items()}
+        kept = {
+            name: format
+            for name, format in reader.remembered.items()
+            if name in found and format.kind == found[name].kind
+        }
         return cls(
             frame=frame.reset_index(drop=True),
             cells=cells.reset_index(drop=True),
-            formats={name: column.format for name, column in columns.items()},
+            formats=found | kept,
+            ways={name: format.way for name, format in found.items() if format.way is not None},
             empty_rows=count_empty_rows(cells, separator),
             unreadable={
                 name: len(column.misfits)
@@ -71,8 +80,10 @@ def read_table(
     separator: str | None = None,
     header: int | None = None,
     sheet: str | int | None = None,
+    decimal: str | None = None,
     dayfirst: bool | None = None,
     column_kinds: Mapping[str, str] | None = None,
+    keep_totals: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV, compressed text, Excel or Parquet file as people save it.
 
@@ -89,10 +100,14 @@ def read_table(
         column_1, column_2 and so on. By default it is found.
     sheet
         The name of a sheet, or its number counted from 1. Needed if several hold a table.
+    decimal
+        The decimal mark, "." or ",". Needed if no number settles what 1.234 means.
     dayfirst
-        Whether 01/02/2024 is in February, for columns in which no date settles that.
+        Whether 01/02/2024 is in February. Needed if no date settles that.
     column_kinds
         Maps column names to "number", "category", "boolean", "date" or "text".
+    keep_totals
+        Read a row that holds the sums of the others as data. By default it stops the reading.
 
     Raises
     ------
@@ -105,8 +120,10 @@ def read_table(
         separator=separator,
         header=header,
         sheet=sheet,
+        decimal=decimal,
         dayfirst=dayfirst,
         column_kinds=column_kinds,
+        keep_totals=keep_totals,
     ).frame
 
 
@@ -117,8 +134,10 @@ def read_file(
     separator: str | None = None,
     header: int | None = None,
     sheet: str | int | None = None,
+    decimal: str | None = None,
     dayfirst: bool | None = None,
     column_kinds: Mapping[str, str] | None = None,
+    keep_totals: bool = False,
     formats: Mapping[str, ColumnFormat] | None = None,
     unused: Collection[str] = (),
 ) -> Reading:
@@ -133,9 +152,11 @@ def read_file(
         block = Source(Path(path).expanduser(), encoding, separator, header, sheet, known).whole()
         cells = name_columns(block, set(known))
         check_rows(len(cells))
-        refuse_totals_row(cells, [cells])
-        reader = ColumnReader(dayfirst, column_kinds or {}, formats or {}, unused)
-        return Reading.of(cells, block.separator, reader)
+        reader = ColumnReader(decimal, dayfirst, column_kinds or {}, formats or {}, unused)
+        reading = Reading.of(cells, block.separator, reader)
+        if not keep_totals:
+            refuse_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame])
+        return reading
 
 
 @contextmanager
@@ -154,20 +175,3 @@ def count_empty_rows(cells: pd.DataFrame, separator: str | None) -> int:
             int(text.iloc[:-1].str.count("\r\n|\r|\n").sum()) for _, text in cells.items()
         )
     return skipped
-
-
-def refuse_totals_row(last_piece: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> None:
-    """Stop at a last row that is labelled as a total and adds up, as it would pass for data."""
-    if not any(_TOTAL.match(str(cell)) for cell in last_piece.iloc[-1]):
-        return
-    n_rows, sums = 0, dict.fromkeys(last_piece, 0.0)
-    for piece in pieces:
-        n_rows += len(piece)
-        numbers = {name: ColumnFormat("number").parse(piece[name]) for name in sums}
-        sums = {name: total + numbers[name].sum() for name, total in sums.items()}
-    for name, values in numbers.items() if n_rows >= 3 else ():
-        total = values.iloc[-1]
-        if total and math.isclose(total, sums[name] - total, rel_tol=1e-3):
-            raise ValueError(
-                f"Row {values.index[-1]} holds totals, such as that of column {name!r}. Remove it."
-            )

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, Block, as_text, cell_text
+from .cells import LARGEST_EXACT_FLOAT, Block, as_text, cell_text
 from .dates import DATE_DTYPE
 from .header import HEAD_ROWS, find_header
 
@@ -25,7 +25,11 @@ def read_workbook(
     below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
     columns = range(len(rows[1]))
     body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)
-    return Block(body.apply(_typed), head.get(header_row, []))
+    return Block(
+        pd.DataFrame({at: _typed(cells) for at, cells in body.items()}),
+        head.get(header_row, []),
+        plain_utf8=False,
+    )
 
 
 def _sheet_rows(data: bytes, sheet: str | int | None) -> Sequence[Sequence[Any]]:
@@ -69,13 +73,16 @@ def _any_cell(row: Sequence[Any]) -> bool:
 
 
 def _typed(cells: pd.Series) -> pd.Series:
-    """A typed cell is never ambiguous, so it becomes text only in a column that mixes types."""
-    values = cells.mask(cells.isin(GAPS_AMONG_VALUES))
+    """A number is never ambiguous, so it stays one even among text."""
+    text = as_text(cells)
+    values = cells.mask(text.isna())
     types = set(map(type, values.dropna()))
     if types and types <= {int, float}:
         numbers = values.astype("float64")
         whole = (numbers == numbers.round()) & (numbers.abs() < LARGEST_EXACT_FLOAT)
-        return numbers.astype("int64") if whole.all() else numbers
+        return numbers.astype("Int64") if whole.sum() == numbers.count() else numbers
     if types and all(issubclass(cell_type, date) for cell_type in types):
         return values.astype(DATE_DTYPE)
-    return as_text(cells)
+    if types & {int, float}:
+        return values.where(values.map(type).isin([int, float]), text.astype(object))
+    return text

@@ -61,9 +61,9 @@ class Plan:
         top = choose_top(judge, complete)
         used = [run for run in complete if run.member.name in top.blend.weights]
         corrected = None
-        if for_layer:
+        if 0 < for_layer < 2 * seconds_until(self.deadline) * pool.cores:
             latest = self.deadline - refit_seconds(used) / pool.cores
-            end = max(latest, time.perf_counter() + for_layer / pool.cores)
+            end = min(max(latest, time.perf_counter() + for_layer / pool.cores), self.deadline)
             layer = SecondLayer(judge, self.table[judge.rows], pool, end)
             # A repeat's models saw rows that share a fold here, so only the first folds will do.
             first_folds = [replace(run, folds=judge.folds) for run in used]

@@ -3,10 +3,11 @@ from pathlib import Path
 
 import pytest
 
+import outfold
 from outfold.stacking.graph import LABEL_FREE
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
 
 
 def code_of(page):
@@ -27,3 +28,8 @@ def test_the_pages_code_runs(page, tmp_path, monkeypatch):
 def test_the_pages_links_lead_somewhere(page):
     links = re.findall(r"\]\(([\w./-]+)(?:#[\w-]+)?\)", page.read_text("utf-8"))
     assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_the_reference_lists_every_public_name():
+    listed = re.findall(r"::: outfold\.(\w+)", (ROOT / "docs/api.md").read_text())
+    assert sorted(listed) == sorted(outfold.__all__)

@@ -1,0 +1,37 @@
+site_name: Outfold
+site_description: Model stacking for tabular data
+theme:
+  name: readthedocs
+  highlightjs: false
+nav:
+  - Quick start: index.md
+  - Ways in:
+      - Command line: command-line.md
+      - AutoStack: auto.md
+      - Search: search.md
+      - Stackers: stackers.md
+      - Graphs: graphs.md
+  - Topics:
+      - Reading files: reading-files.md
+      - The report: report.md
+      - The model file: model-file.md
+      - Long runs and clusters: long-runs.md
+  - Benchmarks: benchmarks.md
+  - API reference: api.md
+validation:
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            show_root_heading: true
+            show_source: false
+            show_bases: false
+            inherited_members: true
+            merge_init_into_class: true
+            heading_level: 3
+            docstring_options:
+              warnings: false

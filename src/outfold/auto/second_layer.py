@@ -22,11 +22,11 @@ from outfold.learners.correction import Correction
 from outfold.learners.encoding.table import EncodedTable
 from outfold.metrics import Predictions
 from outfold.stacking.corrected_blend import CorrectedBlend, layer_input
+from outfold.stacking.verdict import CLEAR
 
 _FEWEST_ROWS = 2000
 _FOLDS = 4
 _PARTS_OF_A_FOLD = 3
-_CLEAR = 2.0
 _SECONDS_PER_CELL = 3e-6
 _MOST_OF_BUDGET = 0.08
 
@@ -54,7 +54,7 @@ class SecondLayer:
         blended = blend.apply(blocks)
         learner = Correction(judge.metric.loss, n_members=len(blend.weights))
         run = self._run(learner, data, judge.inner_folds(_FOLDS))
-        if not (gain := self._gain(run, blended)) or not gain.score > _CLEAR * gain.se:
+        if not (gain := self._gain(run, blended)) or not gain.score > CLEAR * gain.se:
             return None
         fitted = [model.estimator for model in run.models()]
         plane = tuple(fitted[-1].neighbours_.plane.tolist())

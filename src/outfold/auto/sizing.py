@@ -7,6 +7,7 @@ from outfold.engine.dataset import Dataset
 from outfold.engine.fitting import FittedMember
 from outfold.engine.folds import Fold, most_folds, set_aside, split
 from outfold.learners.base import Learner
+from outfold.learners.boosting import BoostedTrees
 from outfold.learners.encoding.table import EncodedTable
 
 # About what one learner needs to do well, for each cell of the table, on one core.
@@ -15,12 +16,11 @@ _SECONDS_AT_LEAST = 0.5
 _LEARNERS_WORTH_HAVING = 3
 _MOST_FOLDS = 8
 _VALIDATION_ROWS = 30_000
-_COLUMNS_USED = 600
 
 
 def seconds_per_fit(table: EncodedTable, n_outputs: int) -> float:
     words = 0 if table.words is None else table.words.nnz / 8
-    cells = len(table) * (min(table.shape[1], _COLUMNS_USED) + 10) + words
+    cells = len(table) * (min(table.shape[1], BoostedTrees.most_columns) + 10) + words
     return _SECONDS_AT_LEAST + _SECONDS_PER_CELL * cells * n_outputs**0.5
 
 

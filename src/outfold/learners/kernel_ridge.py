@@ -99,12 +99,12 @@ class KernelRidge(Learner):
         inputs -= self.middle_
         self.mean_ = np.average(train.truth, axis=0, weights=train.weights)
         targets = train.truth - self.mean_
-        whitening = _whitening(inputs) if self.whiten else None
-        penalty, seconds_per_cell = self._learn_metric(
-            inputs @ whitening if self.whiten else inputs, targets, train, clock
-        )
         if self.whiten:
-            self.projection_ = whitening @ self.projection_
+            white = _whitening(inputs)
+            penalty, seconds_per_cell = self._learn_metric(inputs @ white, targets, train, clock)
+            self.projection_ = white @ self.projection_
+        else:
+            penalty, seconds_per_cell = self._learn_metric(inputs, targets, train, clock)
         points = inputs @ self.projection_
         n_regions = _count_regions(len(points), self.max_rows, seconds_per_cell, clock.left())
         # The first axis matters most, so neighbours rarely lie across a cut in it.

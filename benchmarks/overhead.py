@@ -1,0 +1,77 @@
+"""What a fixed stack, a grid over its blender and the import cost, beside scikit-learn."""
+
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from typing import Any
+
+import joblib
+from inputs import FOLDS, MEMBERS, numbers
+from sklearn.base import clone
+from sklearn.ensemble import StackingRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
+from timing import best_times, compare, show
+
+from outfold import StackerRegressor
+
+PENALTIES = [10.0**power for power in range(-6, 6)]
+
+
+def peers() -> list[StackingRegressor]:
+    return [StackingRegressor(MEMBERS, Ridge(), cv=FOLDS, n_jobs=n_jobs) for n_jobs in (1, -1)]
+
+
+def members_alone(X: Any, y: Any) -> None:
+    """Every fit and prediction that a stack needs, one at a time on one thread."""
+    with threadpool_limits(1):
+        for _, member in MEMBERS:
+            member = clone(member)
+            if "n_jobs" in member.get_params():
+                member.set_params(n_jobs=1)
+            for train, test in FOLDS.split(X):
+                member.fit(X[train], y[train]).predict(X[test])
+            member.fit(X, y)
+
+
+def fixed_stack(n_rows: int) -> None:
+    X, y = numbers(n_rows)
+    fits = [
+        partial(each.fit, X, y) for each in (StackerRegressor(MEMBERS, FOLDS, Ridge()), *peers())
+    ]
+    ours, *theirs, alone = best_times(*fits, partial(members_alone, X, y), rounds=3, patience=3)
+    show(f"fit, {n_rows:,} rows: scikit-learn", ours, min(theirs))
+    show(f"fit, {n_rows:,} rows: the members, packed", ours, alone / joblib.cpu_count())
+
+
+def blender_grid(n_rows: int) -> None:
+    X, y = numbers(n_rows)
+
+    def ours() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            stack = StackerRegressor(MEMBERS, FOLDS, Ridge(), cache=folder)
+            GridSearchCV(stack, {"blender__alpha": PENALTIES}, cv=3).fit(X, y)
+
+    grid = partial(GridSearchCV, param_grid={"final_estimator__alpha": PENALTIES}, cv=3)
+    serial, parallel = peers()
+    grids = [grid(serial), grid(parallel), grid(serial, n_jobs=-1)]
+    fits = [partial(each.fit, X, y) for each in grids]
+    compare(f"12-point blender grid, {n_rows:,} rows", ours, *fits, rounds=1)
+
+
+def imports() -> None:
+    def python(code: str) -> Any:
+        return partial(subprocess.run, [sys.executable, "-c", code], check=True)
+
+    peer = python("import sklearn.ensemble, pandas")
+    for code in ("import outfold", "from outfold import StackerRegressor", "from outfold import *"):
+        compare(code, python(code), peer, rounds=5)
+
+
+if __name__ == "__main__":
+    imports()
+    fixed_stack(30_000)
+    fixed_stack(500)
+    blender_grid(3000)

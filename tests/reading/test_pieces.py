@@ -2,14 +2,14 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from outfold.tables.reading import Pieces, cells, decoding, layout, read_file, sources
+from outfold.tables.reading import Pieces, cells, decoding, header, read_file, sources
 
 
 @pytest.fixture(autouse=True)
 def small_pieces(monkeypatch):
     monkeypatch.setattr(cells, "PIECE_ROWS", 10)
     monkeypatch.setattr(decoding, "OPENING_BYTES", 200)
-    monkeypatch.setattr(layout, "HEAD_ROWS", 3)
+    monkeypatch.setattr(header, "_HEAD_ROWS", 3)
     monkeypatch.setattr(sources, "_WHOLE_BYTES", 400)
 
 

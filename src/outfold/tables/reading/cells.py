@@ -2,6 +2,7 @@
 
 import unicodedata
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
 
@@ -28,6 +29,7 @@ LARGEST_EXACT_FLOAT = 2**53
 
 PIECE_ROWS = 50_000
 PIECE_CELLS = 5_000_000
+_THREADED_FROM_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,17 +46,28 @@ def rows_per_piece(n_columns: int) -> int:
     return min(PIECE_ROWS, PIECE_CELLS // max(n_columns, 1))
 
 
+def map_columns(convert: Callable[[pd.Series], Any], cells: pd.DataFrame) -> dict[Any, Any]:
+    """Arrow works outside the GIL, so long columns are taken in threads."""
+    with ThreadPoolExecutor(pa.cpu_count() if len(cells) >= _THREADED_FROM_ROWS else 1) as pool:
+        converted = pool.map(convert, [column for _, column in cells.items()])
+        return dict(zip(cells, converted, strict=True))
+
+
 def as_text(cells: pd.Series) -> pd.Series:
     """Spell any column as stripped text, in which an empty cell is a gap."""
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).map(cell_text, na_action="ignore")
     text = cells.astype("str")
-    return text if _is_bare(text) else blank_out(text.str.strip(), frozenset({""}))
+    return text if is_bare(arrow_of(text)) else blank_out(text.str.strip(), frozenset({""}))
 
 
-def _is_bare(text: pd.Series) -> bool:
+def arrow_of(text: pd.Series) -> pa.ChunkedArray:
+    """A call to Arrow costs a tenth of one to pandas, which tells in a table of many columns."""
+    return pa.chunked_array(text.array.__arrow_array__())
+
+
+def is_bare(cells: pa.ChunkedArray) -> bool:
     """Whether no cell is empty or can hold a space. This is much quicker than stripping."""
-    cells = pa.chunked_array(text)
     # As signed bytes, all of Unicode's spaces lie below "!".
     return lowest_byte(cells, "int8") >= ord("!") and pc.min(pc.binary_length(cells)).as_py() != 0
 

@@ -1,17 +1,22 @@
 """Read all columns of a file, so that one column can settle what is ambiguous in another."""
 
-from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 
 import pandas as pd
-import pyarrow as pa
 
-from .formats import Column, ColumnFormat, read_column
-from .kinds import guess_kind, holds_identifiers, kind_of_words, refuse_stray_cells
-from .notation import Clues, Notation, Way, first_known, unsettled
-from .parquet import from_arrow
+from outfold.tables.reading.cells import map_columns
+from outfold.tables.reading.formats import Column, ColumnFormat, read_column
+from outfold.tables.reading.kinds import (
+    guess_kind,
+    holds_identifiers,
+    kind_of_words,
+    refuse_stray_cells,
+)
+from outfold.tables.reading.notation import Clues, Notation, Way, first_known, unsettled
+from outfold.tables.reading.options import Options
+from outfold.tables.reading.parquet import from_arrow
 
 # Where a spreadsheet saves with this separator, its decimal mark is not this one.
 _UNLIKELY_MARKS: dict[str | None, str] = {",": ",", ";": "."}
@@ -19,30 +24,22 @@ _UNLIKELY_MARKS: dict[str | None, str] = {",": ",", ";": "."}
 
 @dataclass(frozen=True)
 class ColumnReader:
-    """`unused` columns never stop the reading. `clues` are from all of the file's pieces."""
+    """`clues` are from all of the file's pieces."""
 
-    decimal: str | None
-    dayfirst: bool | None
-    kinds: Mapping[str, str]
-    remembered: Mapping[str, ColumnFormat]
-    unused: Collection[str] = ()
+    options: Options
     clues: Mapping[str, Clues] = field(default_factory=dict)
-
-    def __post_init__(self) -> None:
-        if self.decimal not in (None, ".", ","):
-            raise ValueError(f"decimal (--decimal) must be '.' or ',', not {self.decimal!r}.")
 
     def read(self, cells: pd.DataFrame, separator: str | None) -> dict[str, Column]:
         """Read each column. Its format tells how it is written in this file."""
         columns = self.read_apart(cells)
-        for kind, option in (("number", self.decimal), ("date", self.dayfirst)):
+        for kind in ("number", "date"):
             clues = {
                 name: self.clues.get(name, Clues()) | column.clues
                 for name, column in columns.items()
                 if column.format.kind == kind
             }
             notation = Notation(
-                option,
+                self.options.way_of(kind),
                 {name: self._remembered_way(name, separator) for name in clues},
                 {name: each for name, each in clues.items() if not self._is_unused(name)},
             )
@@ -64,11 +61,11 @@ class ColumnReader:
     def read_apart(self, cells: pd.DataFrame) -> dict[str, Column]:
         """Read each column without regard to the others."""
 
-        def read(name: str, series: pd.Series) -> Column:
-            series = from_arrow(series)
+        def read(series: pd.Series) -> Column:
+            name, series = series.name, from_arrow(series)
             known = self._expected(name)
             expected = known or ColumnFormat(guess_kind(series))
-            option = {"number": self.decimal, "date": self.dayfirst}.get(expected.kind)
+            option = self.options.way_of(expected.kind)
             expected = expected if option is None else expected.written(option)
             column = read_column(series, expected, stripped=True)
             if known:
@@ -82,15 +79,13 @@ class ColumnReader:
             return _read_words(series)
 
         self._refuse_unknown_names(list(cells))
-        with ThreadPoolExecutor(pa.cpu_count()) as pool:  # Arrow does the work, outside the GIL.
-            columns = pool.map(read, cells, [series for _, series in cells.items()])
-            return dict(zip(cells, columns, strict=True))
+        return map_columns(read, cells)
 
     def _way_of(
         self, name: str, kind: str, own: Clues, notation: Notation, separator: str | None
     ) -> Way | None:
         way = notation.way_of(name, own)
-        if kind == "number" and not self.remembered.get(name, ColumnFormat(kind)).decimal:
+        if kind == "number" and not self.options.formats.get(name, ColumnFormat(kind)).decimal:
             way = first_known(way, _usual_decimal(own, separator))
         if way is None and own.ambiguous:
             raise unsettled(kind, own.ambiguous)
@@ -104,18 +99,19 @@ class ColumnReader:
         return None if is_stale else format.way
 
     def _expected(self, name: str) -> ColumnFormat | None:
-        remembered, kind = self.remembered.get(name), self.kinds.get(name)
+        remembered, kind = self.options.formats.get(name), self.options.column_kinds.get(name)
         if kind is None or (remembered and remembered.kind == kind):
             return remembered
         return ColumnFormat(kind)
 
     def _is_unused(self, name: str) -> bool:
-        """No model needs the extra columns of a later file, either."""
-        return name in self.unused or bool(self.remembered and not self._expected(name))
+        """Such a column never stops the reading. No model needs a later file's extra ones."""
+        is_extra = bool(self.options.formats) and not self._expected(name)
+        return is_extra or name in self.options.unused
 
     def _refuse_unknown_names(self, columns: list[str]) -> None:
-        for name in self.kinds:
-            if name not in columns and name not in self.remembered:
+        for name in self.options.column_kinds:
+            if name not in columns and name not in self.options.formats:
                 nearest = get_close_matches(str(name), columns, n=1, cutoff=0)[0]
                 raise ValueError(
                     f"column_kinds (--column-kinds) names {name!r}, but there is no such column. "

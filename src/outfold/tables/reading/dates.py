@@ -8,8 +8,8 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .cells import map_distinct
-from .notation import Clues, either_way
+from outfold.tables.reading.cells import map_distinct
+from outfold.tables.reading.notation import Clues, either_way
 
 DATE_DTYPE = "datetime64[us]"
 

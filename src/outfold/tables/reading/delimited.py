@@ -1,7 +1,6 @@
 """Split CSV and other delimited text into cells, whole or in pieces."""
 
 from collections.abc import Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
 from typing import IO
 
@@ -9,9 +8,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 
-from .cells import Block, as_text, lowest_byte, rows_per_piece
-from .decoding import Content, decode, decoded_lines
-from .layout import Layout, lines_of, split_rows
+from outfold.tables.reading.cells import (
+    Block,
+    as_text,
+    is_bare,
+    lowest_byte,
+    map_columns,
+    rows_per_piece,
+)
+from outfold.tables.reading.decoding import Content, decode, decoded_lines
+from outfold.tables.reading.layout import Layout, lines_of, split_rows
 
 
 def read_delimited(data: Content, layout: Layout) -> Block:
@@ -77,9 +83,10 @@ def _split_quickly(
     if has_quotes and any(lowest_byte(column, "uint8") <= ord("\r") for column in table.columns):
         return None  # A cell may span lines, or a stray quote may have swallowed some.
     lines = pd.RangeIndex(first_line, first_line + table.num_rows)
-    columns = [cells for _, cells in table.to_pandas().set_axis(lines).items()]
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        return pd.DataFrame(dict(zip(names, pool.map(as_text, columns), strict=True)), copy=False)
+    cells = table.to_pandas().set_axis(lines)
+    if all(map(is_bare, table.columns)):
+        return cells
+    return pd.DataFrame(map_columns(as_text, cells), copy=False)
 
 
 def _as_frame(numbered: Iterable[tuple[int, list[str]]], layout: Layout) -> pd.DataFrame:

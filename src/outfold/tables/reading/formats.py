@@ -6,13 +6,13 @@ from typing import Any, Self
 import pandas as pd
 from pandas.api import types
 
-from .cells import GAPS, GAPS_AMONG_VALUES, as_text, blank_out
-from .dates import DATE_DTYPE, read_dates
-from .kinds import guess_kind, holds_identifiers, kind_of_words
-from .notation import WAY_NAMES, Clues, Way, first_known, unsettled
-from .numbers import read_numbers
-from .units import find_scale, on_scale
-from .words import read_booleans, read_levels
+from outfold.tables.reading.cells import GAPS, GAPS_AMONG_VALUES, as_text, blank_out
+from outfold.tables.reading.dates import DATE_DTYPE, read_dates
+from outfold.tables.reading.kinds import guess_kind, holds_identifiers, kind_of_words
+from outfold.tables.reading.notation import WAY_NAMES, Clues, Way, first_known, unsettled
+from outfold.tables.reading.numbers import read_numbers
+from outfold.tables.reading.units import find_scale, on_scale
+from outfold.tables.reading.words import read_booleans, read_levels
 
 KINDS = ("number", "category", "boolean", "date", "text")
 
@@ -96,6 +96,8 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
     if expected.kind == "date" and types.is_datetime64_any_dtype(series):
         in_utc = pd.to_datetime(series, utc=True).dt.tz_localize(None)
         return Column(in_utc.astype(DATE_DTYPE), ColumnFormat("date"))
+    if expected.kind == "boolean" and series.dtype == bool:
+        return Column(series, ColumnFormat("boolean"))
 
     is_typed = expected.kind == "number" and (
         types.is_numeric_dtype(series) or series.dtype == object
@@ -115,7 +117,7 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
         column = Column(dates.rename(series.name), found, None, clues)
     else:
         column = Column(read_booleans(cells), ColumnFormat("boolean"))
-    if column.values.count() == cells.count():
+    if not column.values.hasnans or column.values.count() == cells.count():
         return column
     lost = as_text(cells[column.values.isna().to_numpy()])
     misfits = blank_out(lost, GAPS_AMONG_VALUES).dropna()
@@ -130,8 +132,7 @@ def _read_numbers(cells: pd.Series, expected: ColumnFormat) -> Column:
         unit, smallest, largest = expected.unit, expected.smallest, expected.largest
     decimal = first_known(expected.decimal, numbers.clues.proven)
     found = replace(expected, decimal=decimal, unit=unit, smallest=smallest, largest=largest)
-    values = on_scale(numbers, unit, smallest, largest).rename(cells.name)
-    return Column(values, found, None, numbers.clues)
+    return Column(on_scale(numbers, unit, smallest, largest), found, None, numbers.clues)
 
 
 def _refuse_ambiguous_dates(column: Column) -> None:

@@ -1,16 +1,18 @@
 """Find the row of column names, and name the columns."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import islice
 
 import pandas as pd
 
-from .cells import GAPS_AMONG_VALUES, Block, tidy
-from .dates import looks_like_date
-from .numbers import looks_like_number
-from .words import looks_like_boolean
+from outfold.tables.reading.cells import GAPS_AMONG_VALUES, Block, tidy
+from outfold.tables.reading.dates import looks_like_date
+from outfold.tables.reading.numbers import looks_like_number
+from outfold.tables.reading.options import Options
+from outfold.tables.reading.words import looks_like_boolean
 
-HEAD_ROWS = 100
+_HEAD_ROWS = 100
 NO_HEADER = 0
 NO_ROWS = (
     "There are column names but no rows. Export the table again, or pass header=0 "
@@ -20,8 +22,13 @@ NO_ROWS = (
 Rows = Mapping[int, Sequence[str]]
 
 
-def find_header(head: Rows, header: int | None, known_names: Collection[str]) -> int:
+def first_rows(numbered: Iterable[tuple[int, list[str]]], options: Options) -> dict[int, list[str]]:
+    return dict(islice(numbered, _HEAD_ROWS + (options.header or 0)))
+
+
+def find_header(head: Rows, options: Options) -> int:
     """The number of the header row, given the first rows that are not empty, by number."""
+    header, known_names = options.header, options.formats
     if not head:
         raise ValueError("The file is empty. Export the table again.")
     if header is not None:
@@ -32,12 +39,12 @@ def find_header(head: Rows, header: int | None, known_names: Collection[str]) ->
             )
         return header
 
-    known_keys = {name_key(name) for name in known_names}
-    matches = {number: len(known_keys & set(map(name_key, row))) for number, row in head.items()}
-    if 2 * max(matches.values()) > len(known_keys):
-        return max(matches, key=matches.__getitem__)
-    if known_names and all(re.fullmatch(r"column_\d+", name) for name in known_names):
-        return NO_HEADER
+    if known_keys := {name_key(name) for name in known_names}:
+        matches = {at: len(known_keys & set(map(name_key, row))) for at, row in head.items()}
+        if 2 * max(matches.values()) > len(known_keys):
+            return max(matches, key=matches.__getitem__)
+        if all(re.fullmatch(r"column_\d+", name) for name in known_names):
+            return NO_HEADER
     return _guess_header(head)
 
 

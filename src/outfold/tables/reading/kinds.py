@@ -1,12 +1,22 @@
 """Guess the kind of a column from a sample of its cells."""
 
+import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 from pandas.api import types
 
-from .cells import GAPS, GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, blank_out
-from .dates import looks_like_date
-from .numbers import looks_like_number
-from .words import looks_like_boolean
+from outfold.tables.reading.cells import (
+    GAPS,
+    GAPS_AMONG_VALUES,
+    LARGEST_EXACT_FLOAT,
+    arrow_of,
+    as_text,
+    blank_out,
+    cell_text,
+)
+from outfold.tables.reading.dates import looks_like_date
+from outfold.tables.reading.numbers import looks_like_number
+from outfold.tables.reading.words import looks_like_boolean
 
 
 def guess_kind(series: pd.Series) -> str:
@@ -41,10 +51,11 @@ def holds_identifiers(series: pd.Series, values: pd.Series) -> bool:
     """Whether reading the cells as numbers lost their leading zeros or their last digits."""
     if values.dtype.kind not in "if" or types.is_numeric_dtype(series):
         return False
-    has_decimals = (values.iloc[:1000] % 1 > 0).any()
-    text = series.iloc[:1000] if has_decimals else series  # Codes with decimals are rare.
-    text = text if isinstance(text.dtype, pd.StringDtype) else as_text(text)
-    if ((text >= "00") & (text < "0:")).any():  # ":" follows "9". A pattern would be slower.
+    has_decimals = (np.abs(np.modf(values.to_numpy()[:1000])[0]) > 0).any()
+    text = series if series.dtype == "str" else as_text(series)
+    cells = arrow_of(text)[: 1000 if has_decimals else None]  # Codes with decimals are rare.
+    # ":" follows "9". A pattern would be slower.
+    if pc.any(pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))).as_py():
         return True
     if has_decimals or values.dtype.kind == "i":
         return False
@@ -69,7 +80,8 @@ def refuse_stray_cells(values: pd.Series, misfits: pd.Series, kind: str) -> None
 
 def _sample(series: pd.Series, size: int, gaps: frozenset[str]) -> list[str]:
     """The first cells that are not gaps, as text."""
-    sample = [cell for cell in as_text(series.iloc[:size]).dropna().tolist() if cell not in gaps]
+    head = np.asarray(series.array[:size], dtype=object)
+    sample = [cell for cell in map(cell_text, head[pd.notna(head)]) if cell not in gaps]
     if 2 * len(sample) < size < len(series):
         return blank_out(as_text(series), gaps).dropna().iloc[:size].tolist()
     return sample

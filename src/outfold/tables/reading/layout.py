@@ -4,14 +4,20 @@ import codecs
 import csv
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
 
 from outfold.tables.limits import check_columns
-
-from .decoding import ONE_COLUMN, SEPARATORS, Content, Dialect, decode_opening, sniff
-from .header import HEAD_ROWS, find_header
+from outfold.tables.reading.decoding import (
+    ONE_COLUMN,
+    SEPARATORS,
+    Content,
+    Dialect,
+    decode_opening,
+    sniff,
+)
+from outfold.tables.reading.header import find_header, first_rows
+from outfold.tables.reading.options import Options
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -28,20 +34,14 @@ class Layout:
     plain_utf8: bool
 
 
-def find_layout(
-    data: Content,
-    encoding: str | None,
-    separator: str | None,
-    header: int | None,
-    known_names: Collection[str],
-) -> Layout:
-    opening, encoding = decode_opening(data, encoding)
-    dialect = sniff(opening, separator)
-    head = dict(islice(split_rows(lines_of(opening), dialect), HEAD_ROWS + (header or 0)))
+def find_layout(data: Content, options: Options) -> Layout:
+    opening, encoding = decode_opening(data, options.encoding)
+    dialect = sniff(opening, options.separator)
+    head = first_rows(split_rows(lines_of(opening), dialect), options)
     check_columns(max(map(len, head.values()), default=0))
-    header_line = find_header(head, header, known_names)
+    header_line = find_header(head, options)
     names = head.get(header_line, [])
-    if separator is None and dialect.separator == ONE_COLUMN:
+    if options.separator is None and dialect.separator == ONE_COLUMN:
         _refuse_unsplit(head.get(header_line, [""])[0])
     below = {line: row for line, row in head.items() if line > header_line}
     width = _width(names, list(below.values()))

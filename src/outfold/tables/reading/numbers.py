@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pandas.api import types
 
-from .cells import GAPS_AMONG_VALUES, LARGEST_EXACT_FLOAT, as_text, blank_out
-from .notation import Cell, Clues, either_way
+from outfold.tables.reading.cells import (
+    GAPS_AMONG_VALUES,
+    LARGEST_EXACT_FLOAT,
+    arrow_of,
+    as_text,
+    blank_out,
+)
+from outfold.tables.reading.notation import Cell, Clues, either_way
 
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|R|A|C)\$|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
@@ -30,7 +37,9 @@ NUMBER = (
 )
 # A spreadsheet's accounting format writes zero as a dash beside the currency.
 _NO_MONEY = rf"^(?:(?:{_CURRENCY}){_SPACE}*{_MINUS}|{_MINUS}{_SPACE}*(?:{_CURRENCY}))$"
-_MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = rf"^-?\d*\.?\d+{_EXPONENT}$"
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
+_ANY_NUMBER = re.compile(f"{_PLAIN}|{NUMBER}|{_NO_MONEY}")
 
 
 @dataclass(frozen=True)
@@ -44,7 +53,7 @@ class Numbers:
 
 
 def looks_like_number(cell: str) -> bool:
-    return bool(re.match(NUMBER, cell) or re.match(_NO_MONEY, cell))
+    return _ANY_NUMBER.match(cell) is not None
 
 
 def is_currency(unit: str) -> bool:
@@ -54,8 +63,9 @@ def is_currency(unit: str) -> bool:
 def read_numbers(cells: pd.Series, decimal: str | None = None) -> Numbers:
     """`decimal` settles the cells that fit either mark. A typed number is taken as it is."""
     if types.is_numeric_dtype(cells):
-        whole = not cells.hasnans and cells.dtype.kind in "biu" and cells.max() < 2**63
-        return Numbers(cells.astype("int64" if whole else "float64"), typed=True)
+        whole = cells.dtype.kind in "biu" and not cells.hasnans and cells.max() < 2**63
+        dtype = "int64" if whole else "float64"
+        return Numbers(cells if cells.dtype == dtype else cells.astype(dtype), typed=True)
     if cells.dtype != object:
         return _read_text(cells, decimal)
     typed = np.array([types.is_float(cell) or types.is_integer(cell) for cell in cells], bool)
@@ -76,21 +86,26 @@ def _read_text(text: pd.Series, decimal: str | None) -> Numbers:
 
 def _read_plain(text: pd.Series, decimal: str | None) -> Numbers | None:
     """The quick way, for numbers as programs write them."""
-    head = text.iloc[:1000].dropna()
-    if not head.str.fullmatch(rf"-?\d*\.?\d+{_EXPONENT}").all():
+    cells = arrow_of(text)
+    head = cells[:1000]
+    if not pc.all(pc.match_substring_regex(head, _PLAIN), min_count=0).as_py():
         return None
-    has_point = head.str.contains(".", regex=False)
-    whole, clues = not has_point.any(), Clues()
+    whole, clues = not pc.any(pc.match_substring(head, ".")).as_py(), Clues()
     if not whole:
-        proves_point = has_point & ~head.str.fullmatch(_MAYBE_THOUSANDS)
-        if decimal == "," or not proves_point.any():
+        proofs = (Cell(text.name, *each) for each in zip(text.index, text, strict=True))
+        proof = next((cell for cell in islice(proofs, 1000) if _proves_point(cell.text)), None)
+        if decimal == "," or proof is None:
             return None
-        clues = Clues({".": Cell.first(head, proves_point)})
+        clues = Clues({".": proof})
     try:
-        values = pc.cast(pa.array(text), pa.int64() if whole else pa.float64())
+        values = pc.cast(cells, pa.int64() if whole else pa.float64())
     except pa.ArrowInvalid:
         return None
-    return Numbers(values.to_pandas().set_axis(text.index), clues)
+    return Numbers(pd.Series(values.to_numpy(), text.index, name=text.name, copy=False), clues)
+
+
+def _proves_point(cell: str | float) -> bool:
+    return isinstance(cell, str) and "." in cell and not _MAYBE_THOUSANDS.fullmatch(cell)
 
 
 def _read_decorated(text: pd.Series, decimal: str | None) -> Numbers:
@@ -106,7 +121,7 @@ def _read_decorated(text: pd.Series, decimal: str | None) -> Numbers:
     values = sizes.mask(~signs.isin(["", "+"]), -sizes)
     units = (parts["prefix"] + parts["suffix"].str.strip()).replace(_CURRENCY_SIGNS)
     values = _whole_if_exact(values.mask(units == "%", values / 100))
-    return Numbers(values.set_axis(text.index), clues, units.set_axis(text.index))
+    return Numbers(values.set_axis(text.index).rename(text.name), clues, units.set_axis(text.index))
 
 
 def _whole_if_exact(values: pd.Series) -> pd.Series:

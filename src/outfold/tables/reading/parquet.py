@@ -9,9 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from outfold.tables.limits import check_columns, check_file_size, check_rows
-
-from .cells import Block, as_text, rows_per_piece
-from .decoding import Content
+from outfold.tables.reading.cells import Block, as_text, rows_per_piece
+from outfold.tables.reading.decoding import Content
 
 PARQUET_START = b"PAR1\x15"
 _BUFFER_BYTES = 2**16
@@ -70,7 +69,8 @@ def from_arrow(cells: pd.Series) -> pd.Series:
     is_category = pa.types.is_dictionary(column.type)
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())
-    series = column.to_pandas(date_as_object=False).set_axis(cells.index).rename(cells.name)
+    series = column.to_pandas(date_as_object=False)
+    series.index, series.name = cells.index, cells.name
     if series.dtype.kind in "biufM" and not is_category:
         return series
     # Parquet has number types, so digits that were stored as text or levels are meant as codes.

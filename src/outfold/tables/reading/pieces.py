@@ -1,21 +1,22 @@
 """Read a file of any length a piece at a time, as `read_file` would read it whole."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from .cells import Block
-from .columns import ColumnReader
-from .formats import ColumnFormat
-from .header import NO_ROWS, name_columns
-from .notation import Clues
-from .reader import Reading, count_empty_rows, naming_the_file
-from .sources import Source
-from .totals import ends_of, refuse_totals_row
+from outfold.tables.reading.cells import Block
+from outfold.tables.reading.columns import ColumnReader
+from outfold.tables.reading.header import NO_ROWS, name_columns
+from outfold.tables.reading.notation import Clues
+from outfold.tables.reading.options import Options
+from outfold.tables.reading.reader import Reading, count_empty_rows, naming_the_file
+from outfold.tables.reading.sources import Source
+from outfold.tables.reading.totals import ends_of, refuse_totals_row
 
 
 class Pieces:
@@ -25,27 +26,12 @@ class Pieces:
     finds a broken row before anything has been done with the others.
     """
 
-    def __init__(
-        self,
-        path: str | os.PathLike[str],
-        *,
-        encoding: str | None = None,
-        separator: str | None = None,
-        header: int | None = None,
-        sheet: str | int | None = None,
-        decimal: str | None = None,
-        dayfirst: bool | None = None,
-        column_kinds: Mapping[str, str] | None = None,
-        keep_totals: bool = False,
-        formats: Mapping[str, ColumnFormat] | None = None,
-    ) -> None:
-        self._path, self._names = path, set(formats or {})
-        self._source = Source(
-            Path(path).expanduser(), encoding, separator, header, sheet, list(formats or {})
-        )
-        self._reader = ColumnReader(decimal, dayfirst, column_kinds or {}, formats or {})
-        self._only: Reading | None = None
+    def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
         with naming_the_file(path):
+            given = Options.of(options)
+            self._path, self._names = path, set(given.formats)
+            self._source, self._reader = Source(Path(path).expanduser(), given), ColumnReader(given)
+            self._only: Reading | None = None
             blocks = self._blocks()
             opening = list(islice(blocks, 2))
             if not opening:
@@ -57,7 +43,7 @@ class Pieces:
                 ends = ends_of(self._only.frame.set_axis(cells.index))
             else:
                 ends = self._survey(chain(opening, blocks))
-            if not keep_totals:
+            if not given.keep_totals:
                 refuse_totals_row(ends, (reading.frame for reading in self._readings()))
 
     def __iter__(self) -> Iterator[Reading]:

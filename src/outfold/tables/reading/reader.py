@@ -1,22 +1,22 @@
 """From a path to a frame."""
 
 import os
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import pandas as pd
 
 from outfold.tables.limits import check_rows
-
-from .columns import ColumnReader
-from .formats import ColumnFormat
-from .header import name_columns
-from .notation import Way
-from .sources import Source
-from .totals import ends_of, refuse_totals_row
+from outfold.tables.reading.columns import ColumnReader
+from outfold.tables.reading.formats import ColumnFormat
+from outfold.tables.reading.header import name_columns
+from outfold.tables.reading.notation import Way
+from outfold.tables.reading.options import Options
+from outfold.tables.reading.sources import Source
+from outfold.tables.reading.totals import ends_of, refuse_totals_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +56,7 @@ class Reading:
         found = {name: column.format for name, column in columns.items()}
         kept = {
             name: format
-            for name, format in reader.remembered.items()
+            for name, format in reader.options.formats.items()
             if name in found and format.kind == found[name].kind
         }
         return cls(
@@ -127,34 +127,20 @@ def read_table(
     ).frame
 
 
-def read_file(
-    path: str | os.PathLike[str],
-    *,
-    encoding: str | None = None,
-    separator: str | None = None,
-    header: int | None = None,
-    sheet: str | int | None = None,
-    decimal: str | None = None,
-    dayfirst: bool | None = None,
-    column_kinds: Mapping[str, str] | None = None,
-    keep_totals: bool = False,
-    formats: Mapping[str, ColumnFormat] | None = None,
-    unused: Collection[str] = (),
-) -> Reading:
-    """Read a file as `read_table` does, and tell how.
+def read_file(path: str | os.PathLike[str], **options: Any) -> Reading:
+    """Read a file as `read_table` does, with the same options and two more, and tell how.
 
     Columns named in `formats`, taken from an earlier `Reading`, keep their kind however few rows
     this file has. Their names are matched whatever their letter case and spaces. Those named in
     `unused` are read as words where they would otherwise stop the reading.
     """
-    known = list(formats or {})
     with naming_the_file(path):
-        block = Source(Path(path).expanduser(), encoding, separator, header, sheet, known).whole()
-        cells = name_columns(block, set(known))
+        given = Options.of(options)
+        block = Source(Path(path).expanduser(), given).whole()
+        cells = name_columns(block, given.formats)
         check_rows(len(cells))
-        reader = ColumnReader(decimal, dayfirst, column_kinds or {}, formats or {}, unused)
-        reading = Reading.of(cells, block.separator, reader)
-        if not keep_totals:
+        reading = Reading.of(cells, block.separator, ColumnReader(given))
+        if not given.keep_totals:
             refuse_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame])
         return reading
 

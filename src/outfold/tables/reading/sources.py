@@ -1,16 +1,17 @@
 """Take a file's cells in the way that its content calls for: many an .xls is plain text."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from .cells import Block
-from .decoding import OPENING_BYTES, Content
-from .delimited import delimited_pieces, read_delimited
-from .layout import Layout, find_layout
-from .parquet import PARQUET_START, parquet_pieces, read_parquet
-from .unpacking import is_plain_file, opened, read_bytes
-from .workbook import read_workbook
+from outfold.tables.reading.cells import Block
+from outfold.tables.reading.decoding import OPENING_BYTES
+from outfold.tables.reading.delimited import delimited_pieces, read_delimited
+from outfold.tables.reading.layout import find_layout
+from outfold.tables.reading.options import Options
+from outfold.tables.reading.parquet import PARQUET_START, parquet_pieces, read_parquet
+from outfold.tables.reading.unpacking import is_plain_file, opened, read_bytes
+from outfold.tables.reading.workbook import read_workbook
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Enough for the opening, from which the layout is found, and the rest of its last line.
@@ -19,22 +20,16 @@ _WHOLE_BYTES = 2 * OPENING_BYTES
 
 @dataclass(frozen=True)
 class Source:
-    """A file, and what is known of its layout. `known_names` help to find the header."""
-
     path: Path
-    encoding: str | None
-    separator: str | None
-    header: int | None
-    sheet: str | int | None
-    known_names: Collection[str]
+    options: Options
 
     def whole(self) -> Block:
         data = read_bytes(self.path)
         if data[:5] == PARQUET_START:
             return read_parquet(data)
         if data[:4] in _WORKBOOK_STARTS:
-            return read_workbook(data[:], self.sheet, self.header, self.known_names)
-        return read_delimited(data, self._layout(data))
+            return read_workbook(data[:], self.options)
+        return read_delimited(data, find_layout(data, self.options))
 
     def pieces(self) -> Iterator[Block]:
         """Blocks of rows. A small text file, a workbook or a pipe comes as one."""
@@ -48,7 +43,4 @@ class Source:
             yield self.whole()
         else:
             with opened(self.path) as file:
-                yield from delimited_pieces(file, self._layout(opening))
-
-    def _layout(self, data: Content) -> Layout:
-        return find_layout(data, self.encoding, self.separator, self.header, self.known_names)
+                yield from delimited_pieces(file, find_layout(opening, self.options))

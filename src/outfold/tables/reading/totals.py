@@ -15,7 +15,7 @@ _FEWEST_ADDENDS = 6
 def ends_of(frame: pd.DataFrame) -> pd.DataFrame:
     if len(frame) <= 2 * _END_ROWS:
         return frame
-    return pd.concat([frame.iloc[:_END_ROWS], frame.iloc[-_END_ROWS:]])
+    return frame.take(np.r_[:_END_ROWS, -_END_ROWS:0])
 
 
 def refuse_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from .numbers import Numbers, is_currency
+from outfold.tables.reading.numbers import Numbers, is_currency
 
 # A number this many times beyond those seen so far is taken to be on another scale.
 _STRETCH = 3
@@ -19,7 +19,7 @@ def find_scale(numbers: Numbers) -> tuple[str, float, float]:
         values = values[numbers.units == unit]
     # Only percentages need the smallest, which takes longer to find.
     smallest = values[values != 0].abs().min() if unit == "%" else 0
-    largest = max(-float(values.min()), float(values.max())) if len(values) else 0
+    largest = np.fmax.reduce(np.abs(values.to_numpy(float)), initial=0)
     return unit, float(np.nan_to_num(smallest)), float(np.nan_to_num(largest))
 
 

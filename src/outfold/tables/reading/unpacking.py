@@ -14,8 +14,7 @@ from typing import IO, Any
 import pyarrow as pa
 
 from outfold.tables.limits import check_file_size
-
-from .decoding import Content
+from outfold.tables.reading.decoding import Content
 
 _MAPPED_FROM_BYTES = 8_000_000  # Mapping a large file saves a copy of it.
 _CHUNK_BYTES = 2**24

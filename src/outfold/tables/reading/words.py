@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pandas as pd
 
-from .cells import GAPS, blank_out, map_distinct, tidy
+from outfold.tables.reading.cells import GAPS, blank_out, map_distinct, tidy
 
 _TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),

@@ -1,27 +1,25 @@
 """Take the cells of one sheet from an Excel or OpenDocument workbook."""
 
 import io
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from datetime import date
-from itertools import islice
 from typing import Any
 
 import pandas as pd
 
-from .cells import LARGEST_EXACT_FLOAT, Block, as_text, cell_text
-from .dates import DATE_DTYPE
-from .header import HEAD_ROWS, find_header
+from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, Block, as_text, cell_text
+from outfold.tables.reading.dates import DATE_DTYPE
+from outfold.tables.reading.header import find_header, first_rows
+from outfold.tables.reading.options import Options
 
 
-def read_workbook(
-    data: bytes, sheet: str | int | None, header: int | None, known_names: Collection[str]
-) -> Block:
+def read_workbook(data: bytes, options: Options) -> Block:
     """The cells, indexed by row number. Columns of numbers or of dates keep their type."""
-    rows = dict(enumerate(_sheet_rows(data, sheet), start=1))
+    rows = dict(enumerate(_sheet_rows(data, options.sheet), start=1))
     spelt = ((number, [cell_text(cell) for cell in row]) for number, row in rows.items())
     filled = ((number, row) for number, row in spelt if any(row))
-    head = dict(islice(filled, HEAD_ROWS + (header or 0)))
-    header_row = find_header(head, header, known_names)
+    head = first_rows(filled, options)
+    header_row = find_header(head, options)
     below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
     columns = range(len(rows[1]))
     body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)

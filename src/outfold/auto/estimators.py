@@ -74,7 +74,7 @@ class _AutoStack(ChosenStack):
         stack = Stack(
             raw.task, schema, models, result.blend, top.threshold, encoder, encoded, self.n_jobs
         )
-        self._adopt_chosen(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
+        self._adopt(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
         self.notes_ += notes_on_members(models)
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
         blocks = {run.member.name: run.oof() for run in result.runs if run.complete}

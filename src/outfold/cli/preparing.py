@@ -16,7 +16,7 @@ from outfold.tables.reading import ColumnFormat, read_file
 from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, as_text
 from outfold.tables.reading.kinds import guess_kind
 from outfold.tables.schema import require_columns
-from outfold.tasks import read_target
+from outfold.targets import read_target
 
 _MOST_LABELS = 12
 

@@ -56,8 +56,7 @@ def environment() -> list[Any]:
     """What any fit depends on. That includes the user's additions to pandas."""
     frames = [pd.DataFrame, pd.Series]
     accessors = [getattr(k, name) for k in frames for name in sorted(getattr(k, "_accessors", ()))]
-    versions = [metadata.version(name) for name in _KNOWN_BY_VERSION.values()]
-    return [sys.version, versions, _version("outfold"), frames, accessors]
+    return [sys.version, _known_versions(), _version("outfold"), frames, accessors]
 
 
 def is_users(module: str | None) -> bool:
@@ -147,6 +146,11 @@ def _stamp(name: str) -> Any:
         return _version(name.partition(".")[0])
     file = None if name == "__main__" else getattr(sys.modules.get(name), "__file__", None)
     return file and Path(file).read_bytes()
+
+
+@cache
+def _known_versions() -> list[str]:
+    return [metadata.version(name) for name in _KNOWN_BY_VERSION.values()]
 
 
 @cache

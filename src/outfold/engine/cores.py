@@ -7,6 +7,8 @@ from numbers import Integral
 
 import joblib
 
+OWN_THREADS = "outfold"  # Starts the name of each thread that has been given one core.
+
 
 def usable_cores(n_jobs: int | None) -> int:
     """The cores that `n_jobs` asks for, within this process's share of the machine."""
@@ -19,6 +21,8 @@ def usable_cores(n_jobs: int | None) -> int:
 
 def _share_of_machine() -> int:
     if multiprocessing.current_process().daemon:  # It may not start processes.
+        return 1
+    if threading.current_thread().name.startswith(OWN_THREADS):
         return 1
     if multiprocessing.parent_process():
         # In someone else's pool, as under GridSearchCV. joblib puts a worker's share here.

@@ -10,7 +10,8 @@ from scipy import sparse
 from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
 from outfold.tables.limits import check_columns, check_rows
 from outfold.tables.schema import require_columns
-from outfold.tasks import Regression, Task, read_target
+from outfold.targets import read_target
+from outfold.tasks import Regression, Task
 
 
 @dataclass(frozen=True, eq=False)

@@ -49,6 +49,10 @@ def tags_of(estimator: Any) -> Tags | None:
         return None
 
 
+def is_well_tried(part: Any) -> bool:
+    return type(part).__module__.startswith(("sklearn.", "outfold.")) or bool(booster_of(part))
+
+
 def seed_unseeded(estimator: Any, seed: int) -> None:
     for part in parts(estimator):
         parameters = part.get_params(deep=False)

@@ -74,7 +74,7 @@ def _parts(value: Any) -> Any:
         return value.index, value.name, _cells(value)
     if isinstance(value, pd.Index):
         return list(value.names), _cells(value.to_flat_index().to_series())
-    if is_frame(value) and kind.__module__.startswith("polars"):
+    if kind.__module__.startswith("polars") and is_frame(value):
         return kind, str(value.schema), value.to_pandas(use_pyarrow_extension_array=True)
     if sparse.issparse(value) and value.format in ("csr", "csc"):
         return kind, value.shape, value.data, value.indices, value.indptr

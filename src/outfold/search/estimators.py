@@ -99,7 +99,7 @@ class _StackSearch(ChosenStack):
             rivals = Rivals(selection, stack).fit(candidates) if self.keep_rivals else []
 
         account, self.rivals_ = Account(selection), rivals
-        self._adopt_chosen(stack, metric, account.estimate, account.held_out())
+        self._adopt(stack, metric, account.estimate, account.held_out())
         blocks = {name: block[: len(data)] for name, block in account.trials.blocks.items()}
         self.oof_ = prediction_frame(data.task, blocks, X)
         self.best_meta_model_, self.selected_ = account.meta_model, list(winner.members)

@@ -6,12 +6,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.engine.estimators import fresh, tags_of
 from outfold.engine.members import named_models
 from outfold.stacking.diagram import Diagram, Drawn, stack_diagram
 from outfold.stacking.stack import Stack
+from outfold.tables.knows_columns import KnowsColumns
+from outfold.tables.schema import Schema
 
 
 class NamedModels(BaseEstimator):
@@ -75,8 +76,8 @@ class NamedModels(BaseEstimator):
             return {}
 
 
-class StackModel(Drawn, NamedModels):
-    """An estimator whose `fit` ends with `_adopt(stack)`."""
+class StackModel(Drawn, KnowsColumns, NamedModels):
+    """An estimator whose `fit` sets `stack_`."""
 
     _role: ClassVar[str]
     stack_: Stack
@@ -86,8 +87,9 @@ class StackModel(Drawn, NamedModels):
         block = self._block(X, "predict")
         return self.stack_.task.decide(block, self.stack_.threshold)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return "stack_" in vars(self)
+    @property
+    def schema_(self) -> Schema:  # type: ignore[override]
+        return self.stack_.schema
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -105,18 +107,9 @@ class StackModel(Drawn, NamedModels):
         fitted = self.__sklearn_is_fitted__()
         return stack_diagram(self.stack_ if fitted else self._named_models())
 
-    def _adopt(self, stack: Stack) -> None:
-        self.stack_ = stack
-        for stale in ("n_features_in_", "feature_names_in_"):
-            self.__dict__.pop(stale, None)
-        if stack.schema.width is not None:
-            self.n_features_in_ = stack.schema.width
-        if stack.schema.names and all(isinstance(name, str) for name in stack.schema.names):
-            self.feature_names_in_ = np.array(stack.schema.names, dtype=object)
-
     def _conform(self, X: Any) -> Any:
-        check_is_fitted(self)
-        return self.stack_.schema.conform(X, type(self).__name__)
+        self._check_fitted()
+        return self.schema_.conform(X, type(self).__name__)
 
     def _block(self, X: Any, method: str) -> np.ndarray:
         X = self._conform(X)

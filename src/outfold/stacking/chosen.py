@@ -36,11 +36,10 @@ class ChosenStack(StackModel):
         metric.check(data.target, data.weights, data.X)
         return data, metric.about(getattr(self, "pos_label", None), data.target)
 
-    def _adopt_chosen(
+    def _adopt(
         self, stack: Stack, metric: Metric, score: Estimate | None, held_out: HeldOut | None
     ) -> None:
-        self._adopt(stack)
-        self._held_out = held_out
+        self.stack_, self._held_out = stack, held_out
         self.score_ = np.nan if score is None else score.score
         self.score_se_ = np.nan if score is None else score.se
         if is_binary(stack.task):

@@ -7,20 +7,15 @@ from itertools import islice
 from typing import Any
 
 import numpy as np
-from sklearn.utils.parallel import Parallel, delayed
 
 from outfold.blending.blend import Blend, Blocks
-from outfold.engine.cores import usable_cores
 from outfold.engine.fitting import FittedMember
-from outfold.engine.jobs import limited_threads
+from outfold.engine.predicting import Call, predict_all
 from outfold.stacking.corrected_blend import CorrectedBlend
 from outfold.stacking.meta_model import MetaModel
-from outfold.tables.containers import copy_rows, count_rows, to_pandas
+from outfold.tables.containers import count_rows, to_pandas
 from outfold.tables.schema import Schema
 from outfold.tasks import Task
-
-# Below this, starting threads costs more than it saves.
-_THREAD_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,26 +59,10 @@ class Stack:
         if self.encoder and len(self.encoded) < len(self.members):
             X = self.schema.conform(X)  # The encoder took the levels as they came.
         calls = [
-            (name, model, table if name in self.encoded else copy_rows(X))
+            Call(model, table, False, name) if name in self.encoded else Call(model, X, True, name)
             for name in names
             for model in self.members[name]
         ]
-        blocks = iter(_predict_all(calls, self.n_jobs if count_rows(X) >= _THREAD_ROWS else 1))
+        blocks = iter(predict_all(calls, self.n_jobs))
         counts = {name: len(self.members[name]) for name in names}
         return {name: reduce(np.add, islice(blocks, n)) / n for name, n in counts.items()}
-
-
-def _predict_all(calls: list[tuple[str, FittedMember, Any]], n_jobs: int | None) -> list[Any]:
-    threads = 1 if n_jobs == 1 else min(usable_cores(n_jobs), len(calls))
-    if threads <= 1:
-        return [_predict(*call) for call in calls]
-    with limited_threads(1):
-        parallel = Parallel(threads, backend="threading")
-        return parallel(delayed(_predict)(*call) for call in calls)
-
-
-def _predict(name: str, model: FittedMember, X: Any) -> np.ndarray:
-    try:
-        return model.predict(X)
-    except ValueError as error:
-        raise ValueError(f"Member {name!r} cannot predict these rows: {error}") from error

@@ -101,7 +101,7 @@ class _Stacker(TransformerMixin, StackModel):
         entry.time = time.perf_counter() - started
 
         models = {name: fitted[name].models() for name in used}
-        self._adopt(Stack(data.task, schema, models, top, n_jobs=self.n_jobs))
+        self.stack_ = Stack(data.task, schema, models, top, n_jobs=self.n_jobs)
         self._input = MetaInput.of(used, data, self.passthrough)
         self._fitted = list(fitted)
         self.leaderboard_ = make_leaderboard(metric, entry, average, entries)

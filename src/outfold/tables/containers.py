@@ -13,6 +13,8 @@ Rows = NDArray[np.intp]
 
 
 def is_frame(X: Any) -> bool:
+    if isinstance(X, np.ndarray):
+        return False
     return isinstance(X, pd.DataFrame) or nw.dependencies.is_into_dataframe(X)
 
 
@@ -45,6 +47,12 @@ def take_rows(X: Any, rows: Rows) -> Any:
 
 def copy_rows(X: Any) -> Any:
     """A copy to hand to an estimator, which may write into its input."""
+    if isinstance(X, np.ndarray):
+        return X.copy(order="K")
+    if hasattr(X, "copy") and hasattr(X, "shape"):
+        return X.copy()
+    if is_frame(X):
+        return nw.from_native(X).clone().to_native()
     return take_rows(X, np.arange(count_rows(X)))
 
 

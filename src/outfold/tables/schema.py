@@ -43,12 +43,13 @@ class Schema:
             if self.names is None:
                 return X
             X = to_pandas(X).set_axis(self.names, axis=1).infer_objects()
-        require_columns(self.names, column_names(X) or [])
+        require_columns(self.names, names := column_names(X) or [])
         if self.library != "pandas":
-            frame = nw.from_native(X).select(self.names)
+            frame = nw.from_native(X)
+            frame = frame if names == self.names else frame.select(self.names)
             return frame.to_polars() if self.library == "polars" else frame.to_native()
         X = to_pandas(X)
-        if X.columns.tolist() != self.names:
+        if names != self.names:
             X = X[self.names]
         return self._with_fitted_levels(X) if self.categories and levels else X
 

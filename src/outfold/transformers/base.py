@@ -1,7 +1,6 @@
 """What the column-wise transformers share: choosing columns, and keeping or dropping the rest."""
 
 from abc import ABC, abstractmethod
-from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,44 +8,12 @@ import pandas as pd
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.tables.containers import is_frame, take_columns, to_pandas, unique_names
 from outfold.tables.joining import in_container_of, side_by_side
+from outfold.tables.knows_columns import KnowsColumns
 from outfold.tables.schema import Schema
 from outfold.transformers.selection import select
-
-
-class KnowsColumns:
-    """scikit-learn's attributes about the input, read from `schema_`."""
-
-    schema_: Schema
-
-    @property
-    def n_features_in_(self) -> int:
-        if self.schema_.width is None:
-            raise AttributeError("X was not a table with columns.")
-        return self.schema_.width
-
-    @property
-    def feature_names_in_(self) -> np.ndarray:
-        names = self.schema_.names
-        if not names or not all(isinstance(name, str) for name in names):
-            raise AttributeError("X had no column names.")
-        return np.array(names, dtype=object)
-
-    def _conform(self, X: Any) -> Any:
-        """`X` as it was at fit, except that a category's new levels follow those that it had."""
-        check_is_fitted(self, "schema_")
-        X = replace(self.schema_, categories={}).conform(X, type(self).__name__)
-        levels = {name: _widened(kind, X[name]) for name, kind in self.schema_.categories.items()}
-        return replace(self.schema_, categories=levels).conform(X) if levels else X
-
-    def _input_names(self, given: Any) -> list[str]:
-        check_is_fitted(self, "schema_")
-        if given is not None and len(given) != (self.schema_.width or len(given)):
-            raise ValueError(f"input_features should have length equal to {self.schema_.width}.")
-        return self.schema_.feature_names(given)
 
 
 class ColumnWise(KnowsColumns, TransformerMixin, BaseEstimator, ABC):
@@ -126,12 +93,6 @@ class ColumnWise(KnowsColumns, TransformerMixin, BaseEstimator, ABC):
         if sparse.issparse(joined):
             return joined
         return in_container_of(X, pd.DataFrame(joined, columns=self._names))
-
-
-def _widened(kind: pd.CategoricalDtype, column: pd.Series) -> pd.CategoricalDtype:
-    cells = column.dropna().astype(object).unique()
-    new = cells[kind.categories.get_indexer(cells) < 0]
-    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if len(new) else kind
 
 
 def _workable(X: Any) -> Any:

@@ -4,7 +4,6 @@ from typing import Any
 
 from sklearn import config_context
 from sklearn.utils import Tags
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.engine.estimators import tags_of
 from outfold.engine.pool import Pool
@@ -16,7 +15,7 @@ from outfold.stacking.graph.plan import Plan
 from outfold.stacking.graph.tables import Flow
 from outfold.stacking.graph.training import Training
 from outfold.tables.containers import count_rows
-from outfold.transformers.base import KnowsColumns
+from outfold.tables.knows_columns import KnowsColumns
 
 
 def own_settings() -> Any:
@@ -77,7 +76,7 @@ class GraphModel(KnowsColumns, NamedModels):
 
     @property
     def _last(self) -> FittedNode:
-        check_is_fitted(self)
+        self._check_fitted()
         return list(self._fitted.values())[-1]
 
     def _into_last(self, X: Any) -> Flow:
@@ -87,4 +86,4 @@ class GraphModel(KnowsColumns, NamedModels):
         X = self._conform(X)
         if count_rows(X) == 0:
             raise ValueError("The table is empty: it has no rows to predict.")
-        return forward(list(self._fitted.items())[:-1], Flow.of(X, []))
+        return forward(list(self._fitted.items())[:-1], Flow.of(X, [], self.n_jobs))

@@ -12,6 +12,7 @@ from sklearn.utils.validation import has_fit_parameter
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimators import fit_arguments, fit_keyword, fresh, last_step
 from outfold.engine.fitting import FittedMember
+from outfold.engine.predicting import Call, predict_all
 from outfold.stacking.graph.inner_folds import lending_folds
 from outfold.stacking.graph.label_free import reads_labels
 from outfold.stacking.graph.refusals import advising, blaming
@@ -44,16 +45,23 @@ class FittedNode:
     schema: Schema | None = None
 
     def input(self, flow: Flow) -> Any:
-        table = flow.joined(self.parents, self.names_in)
-        return _own_copy(self.schema.conform(table) if self.schema else table)
+        """A copy, since the table belongs to the user or to other nodes too."""
+        return copy_rows(self._shared_input(flow))
 
     def output(self, flow: Flow) -> Any:
         """What an inner node hands on, for new rows."""
         with blaming(self.label):
-            table = self.input(flow)
+            table = self._shared_input(flow)
             with advising(self.estimator, table):
-                made = (self.member.predict if self.member else self.estimator.transform)(table)
+                if self.member:
+                    (made,) = predict_all([Call(self.member, table)], flow.n_jobs)
+                else:
+                    made = self.estimator.transform(copy_rows(table))
             return flow.labelled(_as_table(made), self.names_out or [], self.output_type)
+
+    def _shared_input(self, flow: Flow) -> Any:
+        table = flow.joined(self.parents, self.names_in)
+        return self.schema.conform(table) if self.schema else table
 
 
 def forward(nodes: Iterable[tuple[str, FittedNode]], flow: Flow) -> Flow:
@@ -82,7 +90,7 @@ def fit_transformer(
             if hasattr(transformer, "fit_transform"):
                 made = _as_table(transformer.fit_transform(table, y, **arguments))
             else:
-                transformer.fit(_own_copy(table), y, **arguments)
+                transformer.fit(copy_rows(table), y, **arguments)
                 made = _as_table(transformer.transform(table))
         if count_rows(made) != len(flow.data):
             raise ValueError(
@@ -127,8 +135,3 @@ def _as_table(made: Any) -> Any:
     if isinstance(made, tuple):  # PLS returns the scores of `y` too.
         made = made[0]
     return np.asarray(made) if isinstance(made, np.matrix) else sliceable(made)
-
-
-def _own_copy(table: Any) -> Any:
-    """A node may write into its input, which belongs to the user or to other nodes too."""
-    return table.copy() if hasattr(table, "copy") else copy_rows(table)

@@ -15,6 +15,7 @@ from outfold.tables.containers import (
     count_rows,
     is_frame,
     row_labels,
+    table_like,
     take_columns,
     take_rows,
     to_pandas,
@@ -38,7 +39,7 @@ class Flow:
 
     `frame` is one column of `X`, if that is a frame: dense outputs take its library and row
     labels. During a fit, `data` holds the labels, weights and groups, and `arguments` each
-    node's own fit arguments.
+    node's own fit arguments. `n_jobs` is for predicting new rows.
     """
 
     tables: dict[str, Any]
@@ -46,11 +47,12 @@ class Flow:
     frame: Any = None
     data: Dataset | None = None
     arguments: dict[str, dict[str, Any]] = field(default_factory=dict)
+    n_jobs: int | None = 1
 
     @classmethod
-    def of(cls, X: Any, names: list[str]) -> Self:
+    def of(cls, X: Any, names: list[str], n_jobs: int | None = 1) -> Self:
         frame = take_columns(X, np.arange(1)) if is_frame(X) else None
-        return cls({SOURCE: X}, {SOURCE: names}, frame)
+        return cls({SOURCE: X}, {SOURCE: names}, frame, n_jobs=n_jobs)
 
     @property
     def shape(self) -> tuple[int]:
@@ -99,6 +101,8 @@ class Flow:
         is_dense = isinstance(table, np.ndarray) and table.ndim == 2
         if output_type or self.frame is None or not is_dense:
             return table
+        if table.dtype.kind == "f":
+            return table_like(self.frame, table, names)
         return in_container_of(self.frame, pd.DataFrame(table, columns=names).infer_objects())
 
 

@@ -27,7 +27,8 @@ from outfold.learners.neural_net import NeuralNet
 from outfold.learners.objectives import mean_loss, slopes
 from outfold.learners.sample import Sample
 from outfold.learners.screening import Screen
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 
 LEARNERS = {recipe.name: recipe.learner for recipe in PORTFOLIO}
 

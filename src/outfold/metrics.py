@@ -3,13 +3,13 @@
 import difflib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self, TypeGuard
+from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer, get_scorer_names
 
-from outfold.tasks import Classification, Regression, Task
+from outfold.predictions import Predictions, replayed
+from outfold.tasks import Classification, Regression, Task, classes_compete, is_binary
 
 _LABELS = {
     "neg_root_mean_squared_error": "RMSE",
@@ -32,28 +32,6 @@ _SCORER_HINT = (
     ". A scorer is called as scorer(estimator, X, y), with sample_weight if there are weights, "
     "and must predict all of X at once. To use a metric function, wrap it in make_scorer."
 )
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """A block of values or probabilities, and the margins that it was made from, if any.
-
-    `thresholds` holds each row's cut between two classes, where that has been tuned.
-    """
-
-    block: np.ndarray
-    margins: np.ndarray | None = None
-    thresholds: np.ndarray | None = None
-
-    def take(self, rows: np.ndarray) -> "Predictions":
-        parts = (None if part is None else part[rows] for part in (self.margins, self.thresholds))
-        return Predictions(self.block[rows], *parts)
-
-    def flipped(self) -> "Predictions":
-        """The same predictions, for the first of two classes."""
-        margins = None if self.margins is None else -self.margins
-        thresholds = None if self.thresholds is None else 1 - self.thresholds
-        return Predictions(1 - self.block, margins, thresholds)
 
 
 @dataclass(frozen=True)
@@ -171,10 +149,9 @@ class Metric:
             y, task = task.codes(y), Classification(np.arange(len(task.classes)))
             if self.positive == 0:
                 y, predicted = 1 - y, predicted.flipped()
-        replay = _ReplayedRegressor if isinstance(task, Regression) else _ReplayedClassifier
         weighted = {} if weights is None else {"sample_weight": weights}
         X = predicted.block if X is None else X
-        return float(get_scorer(self.scoring)(replay(task, predicted), X, y, **weighted))
+        return float(get_scorer(self.scoring)(replayed(task, predicted), X, y, **weighted))
 
     def row_losses(self, y: np.ndarray, block: np.ndarray) -> np.ndarray | None:
         """Each row's loss for each target, where the metric is built on one."""
@@ -192,47 +169,3 @@ def outcome_probability(task: Task, truth: np.ndarray, block: np.ndarray) -> np.
     if classes_compete(task):
         return (block * truth).sum(axis=-1, keepdims=True)
     return np.where(truth == 1, block, 1 - block)
-
-
-def is_binary(task: Task) -> TypeGuard[Classification]:
-    return isinstance(task, Classification) and task.width == 1
-
-
-def classes_compete(task: Task) -> bool:
-    """Whether the columns of a block are probabilities that sum to 1."""
-    return isinstance(task, Classification) and task.width > 1
-
-
-class _Replayed(BaseEstimator):
-    """Stands in for a model, since a scorer takes a model rather than its predictions."""
-
-    def __init__(self, task: Any, predicted: Predictions) -> None:
-        self.task = task
-        self.predicted = predicted
-
-    def predict(self, X: Any) -> np.ndarray:
-        if self.predicted.thresholds is not None:
-            return self.task.decide(self.predicted.block, self.predicted.thresholds)
-        if self.predicted.margins is None:
-            return self.task.decide(self.predicted.block)
-        return self.task.decide(self.predicted.margins, threshold=0.0)
-
-
-class _ReplayedRegressor(RegressorMixin, _Replayed):
-    pass
-
-
-class _ReplayedClassifier(ClassifierMixin, _Replayed):
-    @property
-    def classes_(self) -> np.ndarray:
-        return self.task.classes
-
-    def predict_proba(self, X: Any) -> np.ndarray:
-        return self.task.probabilities(self.predicted.block)
-
-    def decision_function(self, X: Any) -> np.ndarray:
-        margins = self.predicted.margins
-        if margins is None:
-            block = np.clip(self.predicted.block, 1e-300, 1 - 1e-16)
-            margins = np.log(block if classes_compete(self.task) else block / (1 - block))
-        return margins[:, 0] if self.task.width == 1 else margins

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
+from outfold.tables.containers import sliceable
 from outfold.tables.limits import check_classes
 from outfold.tasks import Classification, Multilabel, Regression, Task
 
@@ -18,7 +19,7 @@ def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, 
     values = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
     if values.ndim != 2 or values.shape[1] == 1:
         values = column_or_1d(values, warn=True)
-    _refuse_gaps(values)
+    _refuse_gaps(values, "The target y")
     if values.dtype == object and values.ndim == 1 and hasattr(y, "infer_objects"):
         values = np.asarray(pd.Series(values, dtype=object).infer_objects())
     if len(values) == 1:
@@ -33,12 +34,38 @@ def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, 
     return _classification(values), values
 
 
-def _refuse_gaps(values: np.ndarray) -> None:
+def read_test_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
+    values = y.toarray() if hasattr(y, "toarray") else np.asarray(sliceable(y))
+    if not n_rows:
+        raise ValueError("The test table is empty. Give it rows.")
+    if values.shape[:1] != (n_rows,):
+        length = len(values) if values.ndim else "a single value"
+        raise ValueError(f"The test table has {n_rows} rows but its target has {length}.")
+    values = values.reshape(n_rows, -1)
+    width = 1 if isinstance(task, Classification) else task.width
+    if values.shape[1] != width:
+        raise ValueError(
+            f"The test target has {values.shape[1]} columns, but the model predicts {width}."
+        )
+    if isinstance(task, Regression):
+        try:
+            values = np.where(pd.isna(values), np.nan, values).astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The test target must hold numbers for a regressor: {error}"
+            ) from None
+    _refuse_gaps(values, "The test target")
+    if isinstance(task, Classification):
+        return task.classes[task.codes(values)]
+    return values[:, 0] if width == 1 else values
+
+
+def _refuse_gaps(values: np.ndarray, title: str) -> None:
     gaps = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
     rows = np.flatnonzero(gaps.reshape(len(values), -1).any(axis=1))
     if len(rows):
         raise ValueError(
-            f"The target y is missing (NaN) or infinite in {len(rows)} of {len(values)} rows, "
+            f"{title} is missing (NaN) or infinite in {len(rows)} of {len(values)} rows, "
             f"first at position {rows[0]}. Fill those rows in or leave them out."
         )
 

@@ -6,7 +6,7 @@ the second of two classes, one for each of three or more classes, or one for eac
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 import pandas as pd
@@ -170,3 +170,12 @@ class Multilabel(Task):
             return np.asarray(output, dtype=float)
         pairs = zip(output, classes, strict=True)
         return np.column_stack([values @ (np.asarray(seen) == 1) for values, seen in pairs])
+
+
+def is_binary(task: Task) -> TypeGuard[Classification]:
+    return isinstance(task, Classification) and task.width == 1
+
+
+def classes_compete(task: Task) -> bool:
+    """Whether the columns of a block are probabilities that sum to 1."""
+    return isinstance(task, Classification) and task.width > 1

@@ -39,7 +39,7 @@ def test_weighted_test_rows(report, regression):
     assert "are weighted" in page.text("verdict")
     assert "are weighted" not in regression.page.text("verdict")
     assert [page.scores[0], page.column("verdict", 2)["stack"]] == approx([expected] * 2, DIGITS)
-    with pytest.raises(ValueError, match="each of the 300 test rows"):
+    with pytest.raises(ValueError, match="each of the 300 rows"):
         report(model, X, y, sample_weight=-weights)
 
 

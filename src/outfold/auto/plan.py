@@ -50,7 +50,7 @@ class Plan:
         for_top = min(seconds_to_choose(judge), _MOST_FOR_TOP * seconds_until(self.deadline))
         for_layer = seconds_for_layer(judge, self.table, seconds_until(self.deadline) * pool.cores)
         members_end = self.deadline - for_top - for_layer / pool.cores
-        training = Training(self.claims, judge, pool, members_end)
+        training = Training(self.claims, judge, pool, members_end, self.on_error)
         complete = training.run()
         runs = [r for r in self.claims if r.failure or r in complete or r in training.unfinished]
         survivors([run for run in runs if run.failure or run in complete], pool, self.on_error)

@@ -1,6 +1,6 @@
 """Spending spare time on the same members over fresh folds, which evens out their luck."""
 
-from outfold.auto.timetable import is_users, run_orders, seconds_until
+from outfold.auto.timetable import is_users_model, run_orders, seconds_until
 from outfold.engine.folds import split
 from outfold.engine.pacing import Order
 from outfold.engine.pool import Pool
@@ -12,7 +12,7 @@ _MOST_FITS = 16
 
 def repeat_folds(runs: list[MemberRun], n_folds: int, seed: int, pool: Pool, end: float) -> None:
     """`runs` come most useful first. A row's OOF value becomes the mean over the repeats."""
-    runs = [run for run in runs if not is_users(run)]
+    runs = [run for run in runs if not is_users_model(run)]
     for repeat in range(1, _MOST_FITS // n_folds if runs else 0):
         available, orders = seconds_until(end) * pool.cores, []
         folds = split(runs[0].data, n_folds, seed + repeat)

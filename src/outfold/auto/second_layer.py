@@ -20,7 +20,7 @@ from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun
 from outfold.learners.correction import Correction
 from outfold.learners.encoding.table import EncodedTable
-from outfold.metrics import Predictions
+from outfold.predictions import Predictions
 from outfold.stacking.corrected_blend import CorrectedBlend, layer_input
 from outfold.stacking.verdict import CLEAR
 

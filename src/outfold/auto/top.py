@@ -9,7 +9,7 @@ from outfold.blending.blend import Blend, Blocks, Style
 from outfold.engine.estimates import Estimate
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.runs import MemberRun
-from outfold.metrics import Predictions
+from outfold.predictions import Predictions
 from outfold.stacking.leaderboard import member_predictions, plain_average
 
 # A lighter member costs prediction time and adds nothing measurable.

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from outfold.auto.refits import refit_seconds
-from outfold.auto.timetable import is_users, run_orders, seconds_until
+from outfold.auto.timetable import is_users_model, run_orders, seconds_until
 from outfold.auto.top import BLEND_CELLS, LEAST_WEIGHT
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.pacing import Order
@@ -46,6 +46,7 @@ class Training:
     judge: Judge
     pool: Pool
     deadline: float
+    on_error: str
     unfinished: dict[MemberRun, str] = field(default_factory=dict)
     _known_weights: dict[object, dict[str, float]] = field(default_factory=dict)
 
@@ -123,7 +124,7 @@ class Training:
             Order(run, 0, share, vital and n == 0) for n, (run, share) in enumerate(wave.items())
         ]
         part = min(1.0, _FIRST_FOLD_BONUS / len(self.judge.folds))
-        run_orders(self.pool, orders, now + left * part, end, _USER_MODEL_TRIAL)
+        run_orders(self.pool, orders, now + left * part, end, _USER_MODEL_TRIAL, self.on_error)
 
     def _worth_completing(
         self, wave: dict[MemberRun, float], complete: list[MemberRun], end: float
@@ -137,7 +138,7 @@ class Training:
         tried.sort(key=lambda run: run.seconds / wave[run])
         if sum(costs.values()) < 0.4 * available:
             return {run: wave[run] for run in tried}
-        for run in filter(is_users, tried):
+        for run in filter(is_users_model, tried):
             if costs[run] > 0.6 * available:
                 self.unfinished[run] = "out of time"
         tried = [run for run in tried if run not in self.unfinished]
@@ -153,11 +154,12 @@ class Training:
 
     def _complete(self, shares: dict[MemberRun, float], end: float, vital: bool) -> None:
         cheapest = min(
-            (r for r in shares if not is_users(r)), key=lambda r: r.seconds, default=None
+            (r for r in shares if not is_users_model(r)), key=lambda r: r.seconds, default=None
         )
         orders = [
             Order(run, fold, share, vital and run is cheapest)
             for run, share in shares.items()
             for fold in range(1, len(run.folds))
         ]
-        run_orders(self.pool, orders, end, end + 0.03 * seconds_until(end) + 0.2)
+        limit = end + 0.03 * seconds_until(end) + 0.2
+        run_orders(self.pool, orders, end, limit, on_error=self.on_error)

@@ -10,8 +10,8 @@ from scipy.special import softmax
 
 from outfold.blending.calibration import Calibration
 from outfold.blending.weights import SOLVERS, geometric_weights, lean_weights
-from outfold.metrics import Metric, classes_compete, outcome_probability
-from outfold.tasks import Task
+from outfold.metrics import Metric, outcome_probability
+from outfold.tasks import Task, classes_compete
 
 Blocks = Mapping[str, np.ndarray]
 Style = Literal["plain", "lean", "geometric"]

@@ -17,7 +17,7 @@ from outfold.cli.text import (
     listed,
     print_json,
 )
-from outfold.storage.model_file import read_manifest
+from outfold.storage.model_file import damaged, read_manifest
 
 
 def inspect_file(path: Path, options: ModelOptions) -> None:
@@ -28,7 +28,7 @@ def inspect_file(path: Path, options: ModelOptions) -> None:
         facts |= {} if model is None else summary_of(model)
         text = _as_text(facts, model)
     except (KeyError, AttributeError) as error:
-        raise ValueError(f"{path} is not an Outfold model file, or it is damaged.") from error
+        raise damaged(path) from error
     if options.json:
         print_json(facts)
     else:

@@ -13,6 +13,7 @@ from outfold.cli.novelty import Novelty
 from outfold.cli.options import PredictOptions, ReadOptions
 from outfold.cli.record import training_table_of
 from outfold.cli.text import counted, tell
+from outfold.stacking.one_table import for_one_table
 from outfold.tables.containers import unique_names
 from outfold.tables.reading import Pieces
 from outfold.tables.reading.header import name_key
@@ -85,7 +86,7 @@ def _predicted(model: Any, pieces: Pieces, options: PredictOptions) -> Iterator[
         novelty.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
-        names, outputs = zip(*_outputs(model, piece.frame, options), strict=True)
+        names, outputs = zip(*_outputs(for_one_table(model), piece.frame, options), strict=True)
         yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
     novelty.tell()
     if n_empty:

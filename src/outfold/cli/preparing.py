@@ -10,7 +10,7 @@ from outfold.cli.giveaways import giveaways
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.record import Feature, TrainingTable, feature_of
 from outfold.cli.text import columns_text, counted, formats_text, giveaway_warning, tell
-from outfold.learners.encoding.kinds import column_format, reason_to_leave_out
+from outfold.learners.encoding.kinds import survey
 from outfold.tables.overlap import seen_rows
 from outfold.tables.reading import ColumnFormat, read_file
 from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, as_text
@@ -156,14 +156,8 @@ def _survey(
     features: pd.DataFrame, declared: dict[str, str], time_column: str | None
 ) -> tuple[dict[str, Feature], dict[str, str]]:
     """The columns to use, and why the others are of no use, by the learners' own rules."""
-    used, useless = {}, {}
-    for name, column in features.items():
-        kind = column_format(column, declared.get(name)).kind
-        is_wanted = name in declared or name == time_column
-        if not is_wanted and (reason := reason_to_leave_out(column, kind)):
-            useless[name] = reason
-        else:
-            used[name] = feature_of(column, kind)
+    formats, useless = survey(features, declared, [time_column])
+    used = {name: feature_of(features[name], each.kind) for name, each in formats.items()}
     if not used:
         reasons = ", ".join(f"{name!r}: {reason}" for name, reason in useless.items())
         raise ValueError(

@@ -52,7 +52,7 @@ class Dataset:
         elif isinstance(y, pd.Series) and y.dtype == object and target.dtype != object:
             y = _target_like(y, target)  # As `dropna` leaves booleans. No member would take them.
         times = None if time_column is None else time_ranks(X, time_column)
-        weights, groups = _checked_weights(sample_weight), _checked_groups(groups)
+        weights, groups = checked_weights(sample_weight, len(target)), _checked_groups(groups)
         return cls(X, y, target, task, weights, groups, times)
 
     def like(self, X: Any, y: Any) -> "Dataset":
@@ -68,6 +68,13 @@ class Dataset:
 
     def __len__(self) -> int:
         return len(self.target)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weights, or ones where there are none or these few rows all have zero."""
+        return (
+            self.weights if self.weights is not None and self.weights.any() else np.ones(len(self))
+        )
 
     def take(self, rows: Rows) -> Self:
         parts = ("X", "y", "target", "weights", "groups", "times")
@@ -122,14 +129,16 @@ def time_ranks(X: Any, name: Any) -> np.ndarray:
     return pd.factorize(column, sort=True)[0]
 
 
-def _checked_weights(sample_weight: Any) -> np.ndarray | None:
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, dtype=float)
-    if weights.ndim != 1 or not np.isfinite(weights).all() or weights.min() < 0:
-        raise ValueError("sample_weight must be one finite, non-negative number for each row.")
+    if weights.shape != (n_rows,) or not np.isfinite(weights).all() or weights.min() < 0:
+        raise ValueError(
+            f"sample_weight must be a finite, non-negative number for each of the {n_rows} rows."
+        )
     if not weights.any():
-        raise ValueError("Every sample weight is zero, so there is nothing to learn from.")
+        raise ValueError("Every sample weight is zero, so no row counts. Check sample_weight.")
     return weights
 
 

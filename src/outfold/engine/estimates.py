@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from outfold.engine.dataset import Dataset
-from outfold.metrics import Metric, Predictions, is_binary
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.tables.containers import take_rows
+from outfold.tasks import is_binary
 
 _PARTS = 12
 
@@ -47,7 +49,7 @@ def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
     losses = metric.row_losses(data.target, predicted.block)
     if losses is None:
         return Estimate(score, _jackknife(metric, data, predicted))
-    weights = np.ones(len(data)) if data.weights is None else data.weights
+    weights = data.row_weights
     losses = losses.mean(axis=1)
     mean = np.average(losses, weights=weights)
     slope = 0.5 / np.sqrt(mean) if metric.label == "RMSE" and mean else 1.0
@@ -57,7 +59,7 @@ def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
 
 def _roc_auc(data: Dataset, block: np.ndarray) -> Estimate:
     """DeLong's method: a row's part is the share of the other class that it is ranked against."""
-    weights = np.ones(len(data)) if data.weights is None else data.weights
+    weights = data.row_weights
     second = data.task.encode(data.target)[:, 0] == 1
     if not (weights[second].any() and weights[~second].any()):
         return Estimate(np.nan, np.bincount(_independent_parts(data), np.zeros(len(data))))

@@ -13,7 +13,8 @@ from outfold.engine.estimates import Estimate, estimate
 from outfold.engine.folds import Fold, covered_rows, merged_folds, most_folds, split
 from outfold.engine.runs import MemberRun
 from outfold.engine.thresholds import best_threshold, cross_fitted_thresholds, depends_on_threshold
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.tables.containers import Rows, row_labels, unique_names
 from outfold.tasks import Regression, Task
 

@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outfold.engine.batch import run_jobs
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold, covered_rows, draw_folds, with_time_order
 from outfold.engine.judging import Judge, prediction_frame
 from outfold.engine.members import active_models, as_seed, prepare_members, role_of
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, run_jobs, survivors
+from outfold.engine.runs import MemberRun, survivors
 from outfold.metrics import Metric
 from outfold.tables.schema import Schema
 
@@ -66,21 +67,15 @@ def out_of_fold(
     roles = (role_of(model) for _, model in active_models(models))
     role = next((role for role in roles if role in ("classifier", "regressor")), "regressor")
     data = Dataset.checked(X, y, role, sample_weight, groups)
-    schema, seed = Schema.of(data.X), as_seed(random_state)
+    schema = Schema.of(data.X)
     if X_test is not None:
         data = replace(data, X_test=schema.conform(X_test))
-    metric = Metric.of(scoring, data.task)
-    metric.check(data.target, data.weights, data.X)
-    members = prepare_members(models, data, seed)
-    folds = draw_folds(cv, data, seed)
-    data = with_time_order(data, folds)
-
-    runs = [MemberRun(member, data, folds) for member in members]
+    runs, judge = planned_runs(models, data, cv, scoring, random_state)
+    folds, metric = judge.folds, judge.metric
     with Pool(n_jobs, verbose, cache, client) as pool:
         run_jobs(pool, on_error, folds=runs)
         fitted = {run.member.name: run for run in survivors(runs, pool)}
 
-    judge = Judge(data, folds, metric, seed)
     scores = {name: judge.score(judge.predictions(run)) for name, run in fitted.items()}
     tested = None
     if X_test is not None:
@@ -96,3 +91,16 @@ def out_of_fold(
         times=pd.Series({run.member.name: run.seconds for run in runs}, name="seconds"),
         errors={run.member.name: run.failure.message for run in runs if run.failure},
     )
+
+
+def planned_runs(
+    models: Any, data: Dataset, cv: Any, scoring: Any, random_state: Any, keep_models: bool = False
+) -> tuple[list[MemberRun], Judge]:
+    """Check a user's arguments, and give each member a run on the same folds. Nothing is fitted."""
+    seed, metric = as_seed(random_state), Metric.of(scoring, data.task)
+    metric.check(data.target, data.weights, data.X)
+    members = prepare_members(models, data, seed)
+    folds = draw_folds(cv, data, seed)
+    data = with_time_order(data, folds)
+    runs = [MemberRun(member, data, folds, keep_models) for member in members]
+    return runs, Judge(data, folds, metric, seed)

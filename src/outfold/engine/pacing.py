@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from sklearn.base import clone
 
 from outfold.engine.jobs import Job, Outcome
-from outfold.engine.pool import Work
+from outfold.engine.lanes import Work
 from outfold.engine.runs import MemberRun
 
 _SHORTEST_FIT = 0.02
@@ -42,7 +42,9 @@ class Paced:
         target: float,
         limit: float,
         patience: float = 1.0,
+        on_error: str = "skip",
     ) -> None:
+        self.on_error = on_error
         self.cores, self.target, self.limit, self.patience = cores, target, limit, patience
         self._waiting = deque(orders)
         self._running: dict[Job, tuple[Order, float]] = {}
@@ -73,6 +75,7 @@ class Paced:
     def finish(self, job: Job, outcome: Outcome) -> None:
         order, _ = self._running.pop(job)
         order.run.record(job, outcome)
+        order.run.raise_if_failed(self.on_error)
         if job.allowance is not None and outcome.seconds > 1.5 * job.allowance:
             self._shortest[order.run] = outcome.seconds  # It can go no faster than this.
 

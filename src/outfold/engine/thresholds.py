@@ -7,7 +7,9 @@ import numpy as np
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.folds import Fold
-from outfold.metrics import Metric, Predictions, is_binary
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
+from outfold.tasks import is_binary
 
 _CANDIDATES = 15
 

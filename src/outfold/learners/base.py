@@ -96,7 +96,7 @@ class Learner(BaseEstimator):
             self.classes_ = task.classes
             self.objective_ = "binary" if task.width == 1 else "multiclass"
             return
-        y, weights = task.encode(train.target)[:, 0], _weights_of(train)
+        y, weights = task.encode(train.target)[:, 0], train.row_weights
         if self.loss == "absolute":  # A few wild values must not set the scale.
             bounds = np.quantile(y, [0.01, 0.99], weights=weights, method="inverted_cdf")
             y = y.clip(*bounds) if bounds[0] < bounds[1] else y
@@ -164,14 +164,10 @@ class Learner(BaseEstimator):
         truth = (data.task.encode(data.target) - self.centre_) / self.spread_
         if self.objective_ == "absolute":  # How far out a wild value lies does not move a median.
             truth = truth.clip(-_WILD, _WILD)
-        weights = _weights_of(data)
+        weights = data.row_weights
         return Sample(
             replace(data, X=EncodedTable.of(data.X)),
             truth.astype(np.float32),
             (weights / weights.mean()).astype(np.float32),
             self.random_state or 0,
         )
-
-
-def _weights_of(data: Dataset) -> np.ndarray:
-    return np.ones(len(data)) if data.weights is None or not data.weights.any() else data.weights

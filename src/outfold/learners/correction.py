@@ -10,19 +10,19 @@ from typing import Any
 import numpy as np
 
 from outfold.learners.base import Clock, Learner
-from outfold.learners.boosting import (
-    boost,
-    lightgbm,
-    lightgbm_parameters,
-    lightgbm_rows,
-    tree_output,
-)
 from outfold.learners.derived_boosting import rank_columns
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.neighbours import Neighbours, best_plane
 from outfold.learners.objectives import constant, linked
 from outfold.learners.sample import Sample
 from outfold.learners.stopping import Stopping
+from outfold.learners.trees import (
+    boost,
+    lightgbm_parameters,
+    lightgbm_rows,
+    new_booster,
+    tree_output,
+)
 
 _RATE = 0.05
 _PLANE_ROWS = 12_000
@@ -67,14 +67,7 @@ class Correction(Learner):
         self.neighbours_, nearby = Neighbours.in_plane(train, plane, residuals)
         parameters = lightgbm_parameters(self.objective_, train, _RATE) | _SETTINGS
         rows = lightgbm_rows(_matrix(train.table, nearby), train, start, parameters)
-        booster = lightgbm.Booster(parameters, rows)
-        if validation := stopping.validation:
-            table = validation.table
-            matrix = _matrix(table, self.neighbours_.transform(table))
-            checks = lightgbm_rows(
-                matrix, validation, self._start(table), parameters, reference=rows
-            )
-            booster.add_valid(checks, "validation")
+        booster = new_booster(parameters, rows, stopping, self._inputs)
         self.booster_ = boost(booster, _RATE, clock, stopping)
 
     def _choose_plane(self, train: Sample, residuals: np.ndarray) -> tuple[int, ...]:
@@ -87,8 +80,11 @@ class Correction(Learner):
         return best_plane(table.numbers, ranked, residuals, 3 * chance, _PLANE_ROWS)
 
     def _raw(self, table: EncodedTable) -> np.ndarray:
-        matrix = _matrix(table, self.neighbours_.transform(table))
-        return self._start(table) + tree_output(self.booster_, matrix)
+        matrix, start = self._inputs(table)
+        return start + tree_output(self.booster_, matrix)
+
+    def _inputs(self, table: EncodedTable) -> tuple[np.ndarray, np.ndarray]:
+        return _matrix(table, self.neighbours_.transform(table)), self._start(table)
 
     def _start(self, table: EncodedTable) -> np.ndarray:
         return (table.numbers[:, :1] - self.centre_) / self.spread_

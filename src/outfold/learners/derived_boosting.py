@@ -4,12 +4,13 @@ from itertools import combinations
 
 import numpy as np
 
-from outfold.learners.boosting import BoostedTrees, lightgbm, lightgbm_parameters, lightgbm_rows
+from outfold.learners.boosting import BoostedTrees
 from outfold.learners.encoding.table import EncodedTable
 from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
 from outfold.learners.sample import Sample
+from outfold.learners.trees import lightgbm, lightgbm_parameters, lightgbm_rows
 
 _TOP_CATEGORIES = 8
 _TOP_FOR_TRIPLES = 5

@@ -5,13 +5,12 @@ from dataclasses import dataclass, field
 import numpy as np
 from sklearn.metrics import auc, roc_curve
 
-from outfold.metrics import classes_compete, is_binary
 from outfold.report import plots
 from outfold.report.evidence import Evidence
 from outfold.report.grid import Grid
 from outfold.report.subject import Subject
 from outfold.stacking.verdict import figure
-from outfold.tasks import Classification, Regression
+from outfold.tasks import Classification, Regression, classes_compete, is_binary
 
 _MOST_TARGETS = 4
 _MOST_CLASSES = 10

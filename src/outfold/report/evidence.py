@@ -7,12 +7,13 @@ from typing import Any, Self
 import numpy as np
 
 from outfold.blending.blend import Blend
-from outfold.engine.dataset import Dataset
+from outfold.engine.dataset import Dataset, checked_weights
 from outfold.engine.estimates import Estimate, estimate
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.report.subject import Subject
-from outfold.stacking.evaluation import checked_target, checked_weights
 from outfold.tables.containers import count_rows
+from outfold.targets import read_test_target
 from outfold.tasks import Regression
 
 
@@ -33,7 +34,7 @@ class Evidence:
         if X is None or y is None:
             raise ValueError("Test rows need both X_test and y_test.")
         X = subject.model._conform(X)
-        target = checked_target(y, count_rows(X), subject.task)
+        target = read_test_target(y, count_rows(X), subject.task)
         data = Dataset(X, target, target, subject.task, checked_weights(weights, len(target)))
         members = _members(subject, data, subject.member_blocks(X))
         basis = f"{len(data):,} test row{'s' * (len(data) > 1)}"

@@ -1,6 +1,7 @@
 """`write_report`: gather the sections, and fill in the page."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,7 @@ from outfold.report.selection import blend_steps, meta_paths
 from outfold.report.subject import Subject
 from outfold.report.verdict import reach_verdict
 from outfold.stacking.evaluation import evaluate
+from outfold.stacking.one_table import for_one_table
 from outfold.stacking.verdict import figure
 from outfold.tables.containers import column_names
 from outfold.tables.writing import check_writable, replacing
@@ -42,8 +44,11 @@ def write_report(
     """
     subject = Subject.of(model)
     check_writable(Path(path))
-    test = Evidence.from_test_rows(subject, X_test, y_test, sample_weight)
-    page = _template().render(_sections(subject, test, _target_names(subject, y_test)))
+    tested = replace(subject, model=for_one_table(model))
+    test = Evidence.from_test_rows(tested, X_test, y_test, sample_weight)
+    scores = test and evaluate(tested.model, test.data.X, test.data.target, test.data.weights)
+    sections = _sections(subject, test, _target_names(subject, y_test))
+    page = _template().render(sections, comparison=scores)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
@@ -59,7 +64,6 @@ def _sections(subject: Subject, test: Evidence | None, targets: list[str]) -> di
         "test": test,
         "rows": rows,
         "verdict": reach_verdict(subject, test, training),
-        "comparison": test and evaluate(model, test.data.X, test.data.target, test.data.weights),
         "drawing": model.to_svg(),
         "leaderboard": leaderboard(subject, test),
         "meta_paths": meta_paths(subject),

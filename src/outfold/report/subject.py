@@ -8,12 +8,14 @@ import pandas as pd
 from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.metrics import Metric, Predictions, classes_compete, is_binary
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.stacking.base import StackModel
-from outfold.stacking.evaluation import BEST_MEMBER
+from outfold.stacking.evaluation import own_metric
 from outfold.stacking.graph import GraphPipeline
+from outfold.stacking.rivals import BEST_MEMBER
 from outfold.tables.schema import Schema
-from outfold.tasks import Regression, Task
+from outfold.tasks import Regression, Task, classes_compete
 
 _NEED_PROBABILITIES = ("neg_log_loss", "neg_brier_score", "roc_auc_ovr", "roc_auc_ovo")
 
@@ -45,7 +47,6 @@ class Subject:
             return cls(model, _metric(model, model._task), model.schema_)
         stack, task = model.stack_, model.stack_.task
         log = isinstance(task, Regression) and task.log_offset is not None
-        task = Regression(task.width) if log else task
         return cls(model, _metric(model, task), stack.schema, log, stack.threshold)
 
     @property
@@ -126,9 +127,7 @@ class Subject:
 
 
 def _metric(model: Any, task: Task) -> Metric:
-    metric = Metric.of(getattr(model, "scoring", None), task)
+    metric = own_metric(model, task)
     if metric.scoring in _NEED_PROBABILITIES and not hasattr(model, "predict_proba"):
         metric = replace(metric, scoring="accuracy")
-    if is_binary(task) and hasattr(model, "pos_label_"):
-        metric = replace(metric, positive=task.classes.tolist().index(model.pos_label_))
     return metric

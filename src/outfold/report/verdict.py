@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from outfold.engine.estimates import Estimate
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.report.evidence import Evidence, measured
 from outfold.report.subject import Subject
 from outfold.stacking.verdict import CLEAR, figure, giveaway_caution, verdict

@@ -5,21 +5,18 @@ from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
-from sklearn.compose import TransformedTargetRegressor
-from sklearn.model_selection import FixedThresholdClassifier, PredefinedSplit
 from sklearn.utils import Tags
 
 from outfold.engine.dataset import Dataset
-from outfold.engine.estimators import fresh
-from outfold.engine.folds import ForwardSplit
 from outfold.engine.judging import prediction_frame
-from outfold.engine.members import Member, active_models, as_seed, prepare_members
+from outfold.engine.members import Member, as_seed, prepare_members
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun, check_on_error
 from outfold.search.account import Account
+from outfold.search.best_stack import best_stack
 from outfold.search.rivals import Rivals
-from outfold.search.rows import DEFAULT_FOLDS, divide_rows
-from outfold.search.selection import Search, Selection
+from outfold.search.rows import divide_rows
+from outfold.search.selection import Search
 from outfold.search.trainer import Trainer
 from outfold.stacking.base import StackClassifier
 from outfold.stacking.chosen import ChosenRegressor, ChosenStack
@@ -29,9 +26,7 @@ from outfold.stacking.meta_model import (
     letting_predictions_through,
 )
 from outfold.stacking.stack import Stack
-from outfold.stacking.stackers import StackerClassifier, StackerRegressor
 from outfold.tables.schema import Schema
-from outfold.tasks import Regression
 
 
 class _StackSearch(ChosenStack):
@@ -103,7 +98,7 @@ class _StackSearch(ChosenStack):
         blocks = {name: block[: len(data)] for name, block in account.trials.blocks.items()}
         self.oof_ = prediction_frame(data.task, blocks, X)
         self.best_meta_model_, self.selected_ = account.meta_model, list(winner.members)
-        self.best_stack_ = self._unfitted(selection)
+        self.best_stack_ = best_stack(self, selection)
         self.stacks_, self.history_ = account.stacks(), account.history()
         self.verdict_, self.score_basis_ = account.verdict(), account.basis()
         self.leaderboard_ = account.leaderboard(time.perf_counter() - started)
@@ -140,41 +135,6 @@ class _StackSearch(ChosenStack):
                 meta = replace(meta, problem=str(error))
             usable.append(meta)
         return usable
-
-    def _unfitted(self, selection: Selection) -> Any:
-        winner, task = selection.winner, self.stack_.task
-        given = dict(active_models(self.models))
-        metas = given if self.meta_models is None else dict(active_models(self.meta_models))
-        blender = fresh(metas[winner.trial.meta.name]) if winner.trial else None
-        stacker = StackerRegressor if self._role == "regressor" else StackerClassifier
-        best, scoring = blender, self.scoring
-        if getattr(task, "log_offset", None) is not None:  # The stacker will see logs.
-            absolute = selection.final.trials.metric.loss == "absolute"
-            scoring = "neg_mean_absolute_error" if absolute else None
-        if winner.members:
-            # Splits that name rows would not fit next month's.
-            reusable = hasattr(self.cv, "split") and not isinstance(self.cv, PredefinedSplit)
-            cv = self.cv if reusable or isinstance(self.cv, int) else DEFAULT_FOLDS
-            best = stacker(
-                {name: fresh(given[name]) for name in winner.members},
-                cv if self.time_column is None else ForwardSplit(self.time_column, cv),
-                blender,
-                self.random_state,
-                passthrough=self.passthrough and blender is not None,
-                scoring=scoring,
-                n_jobs=self.n_jobs,
-            )
-        if winner.threshold != 0.5 and hasattr(best, "predict_proba"):
-            return FixedThresholdClassifier(
-                best,
-                threshold=self.threshold_,
-                pos_label=np.asarray(self.pos_label_).item(),
-                response_method="predict_proba",
-            )
-        if not isinstance(task, Regression) or task.log_offset is None:
-            return best
-        log, exp = (np.log1p, np.expm1) if task.log_offset else (np.log, np.exp)
-        return TransformedTargetRegressor(best, func=log, inverse_func=exp)
 
 
 def _validation_rows(data: Dataset, schema: Schema, X_val: Any, y_val: Any) -> Dataset | None:

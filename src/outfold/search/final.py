@@ -9,7 +9,7 @@ from outfold.engine.estimates import Estimate
 from outfold.engine.folds import Fold
 from outfold.engine.judging import Judge
 from outfold.engine.thresholds import best_threshold, depends_on_threshold
-from outfold.metrics import Predictions
+from outfold.predictions import Predictions
 from outfold.search.trials import Standing, Trial, Trials
 from outfold.tables.containers import Rows
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from outfold.engine.estimates import Estimate
 from outfold.engine.members import Member
-from outfold.metrics import Predictions
+from outfold.predictions import Predictions
 from outfold.search.trials import Standing, Step, Trial, Trials
 
 # To go on after its first, second or a later fold, a trial must be ahead by so many standard

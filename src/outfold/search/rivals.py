@@ -7,8 +7,8 @@ import numpy as np
 from outfold.engine.runs import MemberRun
 from outfold.search.selection import Selection
 from outfold.search.trials import WithPredictions
-from outfold.stacking.evaluation import BEST_MEMBER, UNSTACKED, Rival
 from outfold.stacking.meta_model import MetaModel
+from outfold.stacking.rivals import BEST_MEMBER, UNSTACKED, Rival
 from outfold.stacking.stack import Stack
 
 

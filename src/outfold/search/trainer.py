@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from outfold.engine.batch import run_batch, run_jobs
 from outfold.engine.pacing import Order, Paced
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, run_batch, run_jobs
+from outfold.engine.runs import MemberRun
 
 # Of the time that is left: the most for a fit of unknown cost, and for all the members' folds.
 _UNKNOWN_FIT = 0.3
@@ -37,10 +38,8 @@ class Trainer:
             return
         limit = self.deadline - self.reserve
         orders = [Order(run, fold) for run, fold in fits]
-        self.pool.run(Paced(orders, self.pool.cores, limit, limit, patience), isolated=True)
-        for run, _ in fits:
-            if run.failure and self.on_error == "raise":
-                raise run.failure.as_error()
+        paced = Paced(orders, self.pool.cores, limit, limit, patience, self.on_error)
+        self.pool.run(paced, isolated=True)
 
     def refit(self, runs: list[MemberRun]) -> None:
         """The last fits, for which the reserve was kept."""

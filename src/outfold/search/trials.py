@@ -13,7 +13,8 @@ from outfold.engine.folds import Fold
 from outfold.engine.judging import margin_members
 from outfold.engine.members import Member
 from outfold.engine.runs import MemberRun
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 from outfold.search.rows import SearchRows
 from outfold.search.trainer import Trainer
 from outfold.stacking.meta_model import MetaInput, letting_predictions_through

@@ -5,11 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from outfold.blending.blend import Blend
+from outfold.engine.batch import run_jobs
 from outfold.engine.judging import Judge, margin_members
 from outfold.engine.members import Member
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, run_jobs, survivors
-from outfold.metrics import Predictions
+from outfold.engine.runs import MemberRun, survivors
+from outfold.predictions import Predictions
 from outfold.stacking.leaderboard import Entry, member_predictions, plain_average
 from outfold.stacking.meta_model import MetaInput, MetaModel, letting_predictions_through
 

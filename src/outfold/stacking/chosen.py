@@ -6,10 +6,11 @@ import numpy as np
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.estimates import Estimate
-from outfold.metrics import Metric, is_binary
+from outfold.metrics import Metric
 from outfold.stacking.base import StackModel, StackRegressor
 from outfold.stacking.held_out import HeldOut
 from outfold.stacking.stack import Stack
+from outfold.tasks import is_binary
 
 
 class ChosenStack(StackModel):

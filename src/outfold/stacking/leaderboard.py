@@ -9,7 +9,8 @@ import pandas as pd
 from outfold.blending.blend import Blend
 from outfold.engine.judging import Judge
 from outfold.engine.runs import MemberRun
-from outfold.metrics import Metric, Predictions
+from outfold.metrics import Metric
+from outfold.predictions import Predictions
 
 
 @dataclass

@@ -9,19 +9,16 @@ from sklearn.utils.validation import check_is_fitted
 
 from outfold.blending.blend import Blend
 from outfold.engine.dataset import Dataset
-from outfold.engine.folds import covered_rows, draw_folds, with_time_order
-from outfold.engine.judging import Judge, prediction_frame
+from outfold.engine.folds import covered_rows
+from outfold.engine.judging import prediction_frame
 from outfold.engine.members import (
     Member,
     active_models,
-    as_seed,
     make_member,
-    prepare_members,
     weight_problem,
 )
+from outfold.engine.oof import planned_runs
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun
-from outfold.metrics import Metric
 from outfold.stacking.assembly import Assembly
 from outfold.stacking.base import StackClassifier, StackModel, StackRegressor
 from outfold.stacking.diagram import Diagram, stack_diagram
@@ -74,18 +71,11 @@ class _Stacker(TransformerMixin, StackModel):
         """Get OOF predictions, fit the blender on them, and refit the members on all rows."""
         started = time.perf_counter()
         data = Dataset.checked(X, y, self._role, sample_weight, groups)
-        schema, seed = Schema.of(data.X), as_seed(self.random_state)
-        metric = Metric.of(self.scoring, data.task)
-        metric.check(data.target, data.weights, data.X)
-        members = prepare_members(self.models, data, seed)
-        blender = self._checked_blender(members, data, seed)
-        folds = draw_folds(self.cv, data, seed)
-        data = with_time_order(data, folds)
-
-        runs = [
-            MemberRun(member, data, folds, keep_fold_models=not self.refit) for member in members
-        ]
-        judge = Judge(data, folds, metric, seed)
+        schema = Schema.of(data.X)
+        runs, judge = planned_runs(
+            self.models, data, self.cv, self.scoring, self.random_state, not self.refit
+        )
+        blender = self._checked_blender([run.member for run in runs], data, judge.seed)
         with Pool.of(self) as pool:
             assembly = Assembly(runs, judge, pool, self.on_error, self.refit)
             top, entry = (
@@ -104,9 +94,9 @@ class _Stacker(TransformerMixin, StackModel):
         self.stack_ = Stack(data.task, schema, models, top, n_jobs=self.n_jobs)
         self._input = MetaInput.of(used, data, self.passthrough)
         self._fitted = list(fitted)
-        self.leaderboard_ = make_leaderboard(metric, entry, average, entries)
+        self.leaderboard_ = make_leaderboard(judge.metric, entry, average, entries)
         self.oof_ = prediction_frame(data.task, {n: run.oof() for n, run in fitted.items()}, X)
-        self.covered_ = covered_rows(folds, len(data))
+        self.covered_ = covered_rows(judge.folds, len(data))
         return self
 
     def transform(self, X: Any) -> Any:

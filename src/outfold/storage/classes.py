@@ -14,7 +14,7 @@ from outfold.learners.features.dense import DenseFeatures, Ramps, Scaling
 from outfold.learners.features.neighbours import Neighbours
 from outfold.learners.features.target_means import TargetMeans
 from outfold.learners.features.text_score import TextScore
-from outfold.learners.kernel_ridge import Region
+from outfold.learners.kernels import Region
 from outfold.learners.network import Network
 from outfold.learners.screening import Screen
 from outfold.stacking.corrected_blend import CorrectedBlend

@@ -67,7 +67,7 @@ def load(path: PathLike, *, trust: bool = False) -> Any:
                 _foreign(pickled, manifest, path) if pickled else [],
             )
     except (*_DAMAGE, ValueError) as error:
-        raise _damaged(path) from error
+        raise damaged(path) from error
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:
@@ -85,7 +85,7 @@ def read_manifest(path: PathLike) -> dict[str, Any]:
             )
         return manifest | {"pickled": [str(name) for name in manifest["pickled"]]}
     except (*_DAMAGE, json.JSONDecodeError, UnicodeDecodeError) as error:
-        raise _damaged(path) from error
+        raise damaged(path) from error
 
 
 def _portable(model: Any) -> Any:
@@ -117,5 +117,5 @@ def _check_sizes(sizes: dict[str, int], path: PathLike) -> None:
         )
 
 
-def _damaged(path: PathLike) -> ValueError:
+def damaged(path: PathLike) -> ValueError:
     return ValueError(f"{path} is not an Outfold model file, or it is damaged.")

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from outfold.learners.boosting import lightgbm
+from outfold.learners.trees import lightgbm
 from outfold.storage.classes import CLASSES
 
 _NAMES = {cls: name for name, cls in CLASSES.items()}

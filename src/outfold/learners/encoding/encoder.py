@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from outfold.learners.encoding.columns import ColumnCode
-from outfold.learners.encoding.kinds import column_format, reason_to_leave_out
+from outfold.learners.encoding.kinds import survey
 from outfold.learners.encoding.table import EncodedTable
 from outfold.tables.reading import KINDS
 from outfold.tables.schema import require_columns
@@ -33,15 +33,10 @@ class TableEncoder:
         for name, kind in kinds.items():
             if kind not in KINDS:
                 raise ValueError(f"Column {name!r}: the kind {kind!r} is not one of {KINDS}.")
-        columns, left_out = [], {}
-        for name, column in frame.items():
-            _refuse_nested_values(column)
-            format = column_format(column, kinds.get(name))
-            if name not in kinds and (reason := reason_to_leave_out(column, format.kind)):
-                left_out[name] = reason
-            else:
-                columns.append(ColumnCode.fit(column, format))
-        encoder = cls(columns, left_out)
+        formats, left_out = survey(frame, kinds)
+        encoder = cls(
+            [ColumnCode.fit(frame[name], each) for name, each in formats.items()], left_out
+        )
         table = encoder.transform(frame)
         gaps = np.isnan(table.numbers)
         spread = np.fmax.reduce(table.numbers) > np.fmin.reduce(table.numbers)
@@ -91,15 +86,3 @@ def _side_by_side(columns: list[np.ndarray], n_rows: int, dtype: type) -> np.nda
         piece = slice(start, start + _ROWS_AT_ONCE)
         matrix[piece] = np.array([column[piece] for column in columns], dtype).T
     return matrix
-
-
-def _refuse_nested_values(column: pd.Series) -> None:
-    if column.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, in column {column.name!r}.")
-    if column.dtype == object:
-        for value in column:
-            if isinstance(value, list | dict | set | np.ndarray):
-                raise TypeError(
-                    f"Column {column.name!r} holds a {type(value).__name__}, but each cell of the "
-                    "argument must be a string, a date or a number. Flatten or drop the column."
-                )

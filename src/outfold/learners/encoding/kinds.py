@@ -1,6 +1,8 @@
 """What each column of a raw frame holds, and which columns are of no use."""
 
 import re
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,25 @@ _CODE_NAME = re.compile(r"zip|postal|postcode|(^|[\W_])(code|id|fips)$", re.I)
 _CAMEL_CASE_ID = re.compile(r"[a-z](Id|ID|Code)$")
 _TIME_NAME = re.compile(r"^[tx]$|time|day|week|month|year|hour|period|step|age|rank", re.I)
 _SAMPLE_ROWS = 2000
+
+
+def survey(
+    frame: pd.DataFrame, kinds: Mapping[Any, str], kept: Collection[Any] = ()
+) -> tuple[dict[Any, ColumnFormat], dict[Any, str]]:
+    """How to read each useful column, and why each other one is left out.
+
+    A column that `kinds` or `kept` names is never left out.
+    """
+    formats, left_out = {}, {}
+    for name, column in frame.items():
+        _refuse_nested_values(column)
+        format = column_format(column, kinds.get(name))
+        is_wanted = name in kinds or name in kept
+        if not is_wanted and (reason := reason_to_leave_out(column, format.kind)):
+            left_out[name] = reason
+        else:
+            formats[name] = format
+    return formats, left_out
 
 
 def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
@@ -104,3 +125,15 @@ def _counts_rows(column: pd.Series) -> bool:
         return False
     values = column.to_numpy(dtype=float)
     return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+
+def _refuse_nested_values(column: pd.Series) -> None:
+    if column.dtype.kind == "c":
+        raise ValueError(f"Complex data not supported, in column {column.name!r}.")
+    if column.dtype == object:
+        for value in column:
+            if isinstance(value, list | dict | set | np.ndarray):
+                raise TypeError(
+                    f"Column {column.name!r} holds a {type(value).__name__}, but each cell of the "
+                    "argument must be a string, a date or a number. Flatten or drop the column."
+                )

@@ -12,10 +12,14 @@ nav:
       - Stackers: stackers.md
       - Graphs: graphs.md
   - Topics:
+      - Leaks and honest scores: honest-scores.md
+      - Groups and time: groups-and-time.md
       - Reading files: reading-files.md
       - The report: report.md
       - The model file: model-file.md
       - Long runs and clusters: long-runs.md
+      - Coming from other libraries: switching.md
+  - Limits: limits.md
   - Benchmarks: benchmarks.md
   - API reference: api.md
 validation:

@@ -17,6 +17,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from inputs import public_table
 from sklearn.metrics import log_loss, roc_auc_score, root_mean_squared_error
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load, save
@@ -28,22 +29,20 @@ def timed(call: Callable[[], Any]) -> tuple[Any, float]:
 
 
 def run_table(folder: Path, budget: float) -> dict[str, Any]:
-    info = json.loads((folder / "info.json").read_text())
-    train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
-    y_train, y_test = train.pop(info["target"]), test.pop(info["target"])
-    if info["task"] == "regression":
+    task, train, y_train, test, y_test = public_table(folder)
+    if task == "regression":
         model = AutoStackRegressor(budget)
     else:
-        model = AutoStackClassifier(budget, scoring="roc_auc" if info["task"] == "binary" else None)
+        model = AutoStackClassifier(budget, scoring="roc_auc" if task == "binary" else None)
     _, fit_seconds = timed(lambda: model.fit(train, y_train))
     predict = getattr(model, "predict_proba", model.predict)
     predicted, predict_seconds = timed(lambda: predict(test))
     rows = [test.iloc[[position]] for position in range(5)]
     one_row = np.median([timed(lambda row=row: predict(row))[1] for row in rows])
-    if info["task"] == "binary":
+    if task == "binary":
         error, reported = 1 - roc_auc_score(y_test, predicted[:, 1]), 1 - model.score_
     else:
-        measure = root_mean_squared_error if info["task"] == "regression" else log_loss
+        measure = root_mean_squared_error if task == "regression" else log_loss
         error, reported = measure(y_test, predicted), -model.score_
     weights = model.leaderboard_["weight"].drop("stack")
     return {
@@ -55,7 +54,7 @@ def run_table(folder: Path, budget: float) -> dict[str, Any]:
         "predict_s": predict_seconds,
         "one_row_ms": 1000 * one_row,
         **file_figures(model),
-        "coverage": coverage(model, test, y_test) if info["task"] == "regression" else None,
+        "coverage": coverage(model, test, y_test) if task == "regression" else None,
         "top": model.leaderboard_.loc["stack", "status"],
         "weights": weights[weights > 0].round(2).to_dict(),
     }

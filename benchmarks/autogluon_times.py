@@ -1,9 +1,8 @@
 """AutoGluon's error and times on this machine, as reference lines for accuracy.py.
 
-    python benchmarks/autogluon_times.py TABLES --reference autogluon.jsonl --only adult >lines
+    python benchmarks/autogluon_times.py TABLES [--only adult ...] [--systems NAME ...] >lines
 
-Each table is run with the preset of its best reference line. AutoGluon needs an environment of
-its own.
+Each table is run with each preset, for 60 seconds. AutoGluon needs an environment of its own.
 """
 
 import argparse
@@ -11,6 +10,7 @@ import json
 import statistics
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -52,11 +52,10 @@ def run_table(folder: Path, system: str, scratch: str) -> dict[str, object]:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("tables", type=Path)
-    parser.add_argument("--reference", type=Path, required=True)
-    parser.add_argument("--only", nargs="+", required=True)
+    parser.add_argument("--only", nargs="+", help="names of tables")
+    parser.add_argument("--systems", nargs="+", choices=PRESETS, default=PRESETS)
     arguments = parser.parse_args()
-    lines = pd.read_json(arguments.reference, lines=True).sort_values("error")
-    for name in arguments.only:
-        system = lines.loc[lines["table"] == name, "system"].iloc[0]
+    names = arguments.only or sorted(folder.name for folder in arguments.tables.iterdir())
+    for name, system in product(names, arguments.systems):
         with tempfile.TemporaryDirectory() as scratch:
             print(json.dumps(run_table(arguments.tables / name, system, scratch)), flush=True)

@@ -22,7 +22,7 @@ from sklearn.base import clone
 from sklearn.ensemble import StackingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeClassifier
-from timing import best_times, compare, seconds, show
+from timing import at_each_n_jobs, best_times, compare, seconds, show
 
 from outfold import (
     AutoStackClassifier,
@@ -49,8 +49,9 @@ SIZES = (500, 50_000)
 BUDGET = 3
 
 
-def fitted_peer(X: Any, y: Any, n_jobs: int) -> StackingClassifier:
-    return StackingClassifier(MEMBERS, LogisticRegression(), cv=FOLDS, n_jobs=n_jobs).fit(X, y)
+def fitted_peer(X: Any, y: Any, parallel: bool) -> StackingClassifier:
+    peers = at_each_n_jobs(StackingClassifier(MEMBERS, LogisticRegression(), cv=FOLDS))
+    return peers[parallel].fit(X, y)
 
 
 def graph() -> GraphPipeline:
@@ -64,11 +65,11 @@ def stacks(label: str, X: Any, y: Any) -> None:
         "graph": graph(),
         "search": StackSearchClassifier(MEMBERS),
     }
-    peers = [partial(fitted_peer, X, y, n_jobs) for n_jobs in (1, -1)]
+    peers = [partial(fitted_peer, X, y, parallel) for parallel in (False, True)]
     *ours, serial, parallel = best_times(*(partial(m.fit, X, y) for m in models.values()), *peers)
     for name, time in zip(models, ours, strict=True):
         show(f"{label}: {name}, fit", time, min(serial, parallel))
-    peer = fitted_peer(X, y, 1)
+    peer = fitted_peer(X, y, False)
     for name, model in models.items():
         for size, rows in (("one row", X[:1]), ("all rows", X)):
             calls = (partial(each.predict_proba, rows) for each in (model, peer))
@@ -77,7 +78,7 @@ def stacks(label: str, X: Any, y: Any) -> None:
     compare(f"{label}: stacker, transform", *calls, patience=0.2)
     with tempfile.TemporaryDirectory() as folder:
         cached = partial(clone(models["stacker"]).set_params(cache=folder).fit, X, y)
-        memoised = partial(joblib.Memory(folder, verbose=0).cache(fitted_peer), X, y, -1)
+        memoised = partial(joblib.Memory(folder, verbose=0).cache(fitted_peer), X, y, True)
         compare(f"{label}: stacker, cache hit", cached, memoised, rounds=3)
 
 

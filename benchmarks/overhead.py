@@ -13,15 +13,12 @@ from sklearn.ensemble import StackingRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import GridSearchCV
 from threadpoolctl import threadpool_limits
-from timing import best_times, compare, show
+from timing import at_each_n_jobs, best_times, compare, show
 
 from outfold import StackerRegressor
 
 PENALTIES = [10.0**power for power in range(-6, 6)]
-
-
-def peers() -> list[StackingRegressor]:
-    return [StackingRegressor(MEMBERS, Ridge(), cv=FOLDS, n_jobs=n_jobs) for n_jobs in (1, -1)]
+PEER = StackingRegressor(MEMBERS, Ridge(), cv=FOLDS)
 
 
 def members_alone(X: Any, y: Any) -> None:
@@ -38,9 +35,8 @@ def members_alone(X: Any, y: Any) -> None:
 
 def fixed_stack(n_rows: int) -> None:
     X, y = numbers(n_rows)
-    fits = [
-        partial(each.fit, X, y) for each in (StackerRegressor(MEMBERS, FOLDS, Ridge()), *peers())
-    ]
+    stacks = StackerRegressor(MEMBERS, FOLDS, Ridge()), *at_each_n_jobs(PEER)
+    fits = [partial(each.fit, X, y) for each in stacks]
     ours, *theirs, alone = best_times(*fits, partial(members_alone, X, y), rounds=3, patience=3)
     show(f"fit, {n_rows:,} rows: scikit-learn", ours, min(theirs))
     show(f"fit, {n_rows:,} rows: the members, packed", ours, alone / joblib.cpu_count())
@@ -54,10 +50,8 @@ def blender_grid(n_rows: int) -> None:
             stack = StackerRegressor(MEMBERS, FOLDS, Ridge(), cache=folder)
             GridSearchCV(stack, {"blender__alpha": PENALTIES}, cv=3).fit(X, y)
 
-    grid = partial(GridSearchCV, param_grid={"final_estimator__alpha": PENALTIES}, cv=3)
-    serial, parallel = peers()
-    grids = [grid(serial), grid(parallel), grid(serial, n_jobs=-1)]
-    fits = [partial(each.fit, X, y) for each in grids]
+    grid = GridSearchCV(PEER, {"final_estimator__alpha": PENALTIES}, cv=3)
+    fits = [partial(each.fit, X, y) for each in at_each_n_jobs(grid)]
     compare(f"12-point blender grid, {n_rows:,} rows", ours, *fits, rounds=1)
 
 

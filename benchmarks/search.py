@@ -7,7 +7,6 @@ both sides' workers are started beforehand. The error is the test RMSE or log lo
 """
 
 import argparse
-import json
 import time
 import warnings
 from pathlib import Path
@@ -15,6 +14,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from inputs import public_table
 from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn import ensemble, linear_model, neighbors, tree
 from sklearn.base import clone, is_classifier
@@ -98,11 +98,10 @@ def plain_search(models: dict[str, Any], X: Any, y: Any, scoring: str) -> tuple[
 
 
 def load(folder: Path, n_rows: int) -> tuple[Any, Any, Any, Any, bool]:
-    info = json.loads((folder / "info.json").read_text())
-    train, test = (pd.read_parquet(folder / f"{part}.parquet") for part in ("train", "test"))
+    task, train, y, test, y_test = public_table(folder)
     train = train.sample(min(n_rows, len(train)), random_state=0)
-    y, y_test = train.pop(info["target"]).to_numpy(), test.pop(info["target"]).to_numpy()
-    if classify := info["task"] != "regression":
+    y, y_test = y[train.index].to_numpy(), y_test.to_numpy()
+    if classify := task != "regression":
         classes = np.unique(y)
         y, y_test = classes.searchsorted(y), classes.searchsorted(y_test)
     levels = OneHotEncoder(handle_unknown="ignore", max_categories=10, sparse_output=False)

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import Any
 
+from sklearn.base import clone
+
 Call = Callable[[], Any]
 
 _MOST_ROUNDS = 200
@@ -35,6 +37,12 @@ def compare(title: str, ours: Call, *peers: Call, **effort: Any) -> None:
     """Show Outfold's time over that of the fastest peer."""
     own, *theirs = best_times(ours, *peers, **effort)
     show(title, own, min(theirs))
+
+
+def at_each_n_jobs(peer: Any) -> list[Any]:
+    """A peer in one process, and in one for each core. There LightGBM must keep to one thread."""
+    inner = {key: 1 for key in peer.get_params() if key.endswith("__n_jobs") and "lgbm" in key}
+    return [clone(peer), clone(peer).set_params(n_jobs=-1, **inner)]
 
 
 def _with_unit(time: float) -> str:

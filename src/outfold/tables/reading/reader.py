@@ -23,23 +23,17 @@ from outfold.tables.reading.totals import ends_of, refuse_totals_row
 class Reading:
     """A table, and how it was read.
 
-    Attributes
-    ----------
-    frame
-        The values.
-    cells
-        The same rows and columns as they stood in the file: stripped text, or the typed values
-        of Excel and Parquet. An empty cell is a gap.
-    formats
-        How each column was read. Pass it as `formats` to read a later file in the same way.
-    unreadable
-        How many cells did not fit a remembered or declared kind and became gaps, for each
-        column that had any.
-    ways
-        The decimal mark, or whether the day comes first, for each column in which that is known.
-        In a later file it may differ from the remembered one in `formats`.
-    empty_rows
-        How many empty rows between the others were dropped.
+    Attributes:
+        frame: The values.
+        cells: The same rows and columns as they stood in the file: stripped text, or the typed
+            values of Excel and Parquet. An empty cell is a gap.
+        formats: How each column was read. Pass it as `formats` to read a later file in the same
+            way.
+        unreadable: How many cells did not fit a remembered or declared kind and became gaps, for
+            each column that had any.
+        ways: The decimal mark, or whether the day comes first, for each column in which that is
+            known. In a later file it may differ from the remembered one in `formats`.
+        empty_rows: How many empty rows between the others were dropped.
     """
 
     frame: pd.DataFrame
@@ -87,32 +81,21 @@ def read_table(
 ) -> pd.DataFrame:
     """Read a CSV, TSV, compressed text, Excel or Parquet file as people save it.
 
-    Parameters
-    ----------
-    path
-        The file.
-    encoding
-        Needed for text that is not in UTF-8, UTF-16 or Windows-1252.
-    separator
-        One character, or "tab". Commas, semicolons, tabs and bars are found without it.
-    header
-        The row of column names, counted from 1. With 0 there is none, and the columns are
-        column_1, column_2 and so on. By default it is found.
-    sheet
-        The name of a sheet, or its number counted from 1. Needed if several hold a table.
-    decimal
-        The decimal mark, "." or ",". Needed if no number settles what 1.234 means.
-    dayfirst
-        Whether 01/02/2024 is in February. Needed if no date settles that.
-    column_kinds
-        Maps column names to "number", "category", "boolean", "date" or "text".
-    keep_totals
-        Read a row that holds the sums of the others as data. By default it stops the reading.
+    Args:
+        path: The file.
+        encoding: Needed for text that is not in UTF-8, UTF-16 or Windows-1252.
+        separator: One character, or "tab". Commas, semicolons, tabs and bars are found without it.
+        header: The row of column names, counted from 1. With 0 there is none, and the columns are
+            column_1, column_2 and so on. By default it is found.
+        sheet: The name of a sheet, or its number counted from 1. Needed if several hold a table.
+        decimal: The decimal mark, "." or ",". Needed if no number settles what 1.234 means.
+        dayfirst: Whether 01/02/2024 is in February. Needed if no date settles that.
+        column_kinds: Maps column names to "number", "category", "boolean", "date" or "text".
+        keep_totals: Read a row that holds the sums of the others as data. By default it stops the
+            reading.
 
-    Raises
-    ------
-    ValueError
-        If the file is damaged or ambiguous. The message says where, and what to do.
+    Raises:
+        ValueError: If the file is damaged or ambiguous. The message says where, and what to do.
     """
     return read_file(
         path,

@@ -1,4 +1,5 @@
 import pickle
+import time
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from outfold import AutoStackClassifier, AutoStackRegressor
 from outfold.cli.demo import generated_flats
+from outfold.engine.workers import Worker, stop_idle_workers
 
 QUICK = {"time_budget": None, "cv": 3, "learners": ["linear", "lightgbm_shallow"], "n_jobs": 1}
 
@@ -202,3 +204,28 @@ def test_left_out_columns_are_optional_and_unreadable_values_are_named(flats):
     assert_allclose(model.predict(X.drop(columns="flat_id")), model.predict(X))
     with pytest.warns(UserWarning, match="'area': 2 values, such as 'oops'"):
         model.predict(X[:2].assign(area="oops"))
+
+
+def test_in_time_order_a_trend_is_followed_past_the_training_rows():
+    days = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=300)})
+    y = np.arange(300) / 10 + 5 * (days["day"].dt.day_of_week > 4)
+    y += np.random.default_rng(0).normal(size=300)
+    model = AutoStackRegressor(None, cv=2, time_column="day").fit(days[:150], y[:150])
+    assert root_mean_squared_error(y[150:], model.predict(days[150:])) < 3  # A level is 9 off.
+
+
+def test_the_learners_do_not_wait_for_a_worker_that_is_slow_to_start(monkeypatch):
+    stop_idle_workers()
+    monkeypatch.setattr(Worker, "wake", lambda _: time.sleep(3) or True)
+    learners = ["linear", "lightgbm"]
+    model = AutoStackRegressor(2, cv=2, learners=learners, extra_models={"own": Spy()})
+    board = model.fit(*regression_table()).leaderboard_
+    assert board.loc[learners, "score"].notna().all()
+    assert model.notes_ == ["There was no time to finish your model 'own'."]
+
+
+def test_a_wrong_metric_is_answered_with_the_right_name():
+    with pytest.raises(ValueError, match="Did you mean 'neg_mean_absolute_error'"):
+        AutoStackRegressor(scoring="mae").fit(*regression_table())
+    with pytest.raises(ValueError, match="Use 'f1_macro'"):
+        AutoStackClassifier(scoring="f1").fit(*class_table(3))

@@ -40,3 +40,14 @@ def test_an_interval_that_has_nothing_to_rest_on_is_refused():
     model.set_params(strategy="exhaustive", holdout=0).fit(X, y)
     with pytest.raises(ValueError, match="need clean rows"):
         model.predict_interval(X)
+
+
+def test_the_bounds_for_counts_stop_at_zero():
+    rng = np.random.default_rng(0)
+    X = rng.uniform(0, 1, (600, 2))
+    y = rng.poisson(0.5 + 3 * X[:, 0])
+    lower, upper = (
+        StackSearchRegressor(CANDIDATES).fit(X[:400], y[:400]).predict_interval(X[400:]).T
+    )
+    assert lower.min() == 0
+    assert ((lower <= y[400:]) & (y[400:] <= upper)).mean() > 0.85

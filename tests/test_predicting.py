@@ -5,11 +5,21 @@ import pytest
 from helpers import Fails, Spy, Tallied, fits_in, regression_table
 from lightgbm import LGBMRegressor
 from scipy import sparse
-from sklearn.linear_model import Ridge
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.dummy import DummyClassifier
+from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, StandardScaler
 
-from outfold import AutoStackRegressor, GraphPipeline, StackerRegressor, evaluate, write_report
+from outfold import (
+    AutoStackRegressor,
+    GraphPipeline,
+    StackerClassifier,
+    StackerRegressor,
+    evaluate,
+    write_report,
+)
 
 CONTAINERS = [
     np.asarray,
@@ -74,3 +84,73 @@ def test_on_error_raise_ends_an_automatic_fit_at_the_failure(tmp_path):
     with pytest.raises(RuntimeError, match=r"'broken' failed.*out of luck"):
         auto.fit(*regression_table())
     assert not fits_in(tmp_path / "tally")
+
+
+class Lags(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None):
+        self.fitted_ = True
+        return self
+
+    def transform(self, X):
+        return X + np.roll(X, 1, axis=0)
+
+
+class CentredTrees(LGBMRegressor):
+    def predict(self, X):
+        return (predicted := super().predict(X)) - predicted.mean()
+
+
+@pytest.mark.parametrize(
+    "member",
+    [
+        make_pipeline(FrozenEstimator(Lags().fit(None)), Ridge()),
+        CentredTrees(n_estimators=5),
+        make_pipeline(Lags(), Ridge()),
+    ],
+)
+def test_a_member_that_reads_other_rows_predicts_as_it_does_alone(member):
+    new, _ = regression_table(5001, seed=1)
+    stack = StackerRegressor({"own": member}).fit(*regression_table())
+    np.testing.assert_allclose(stack.predict(new), stack.models_["own"].predict(new))
+
+
+def test_a_member_that_draws_random_numbers_predicts_as_it_does_alone():
+    (X, y), (new, _) = regression_table(), regression_table(5001, seed=1)
+    stack = StackerClassifier({"dice": DummyClassifier(strategy="stratified")}).fit(X, y > 0)
+    np.testing.assert_allclose(stack.predict_proba(new), stack.models_["dice"].predict_proba(new))
+
+
+def test_a_polars_graph_takes_a_square_batch_and_keeps_nulls():
+    X, y = regression_table()
+    X[7, 0] = np.nan
+    frame = pl.DataFrame(X).fill_nan(None)
+    filled = FunctionTransformer(lambda table: table.fill_null(0))
+    graph = GraphPipeline([("scale", StandardScaler()), ("fill", filled), ("ridge", Ridge())])
+    scaled = np.nan_to_num(StandardScaler().fit_transform(X))
+    expected = Ridge().fit(scaled, y).predict(scaled[:5])
+    np.testing.assert_allclose(graph.fit(frame, y).predict(frame[:5]), expected)
+
+
+def test_a_subclass_that_predicts_in_parts_is_scored_rightly():
+    class InHalves(StackerRegressor):
+        def predict(self, X):
+            return np.r_[super().predict(X[:100]), super().predict(X[100:])]
+
+    X, y = regression_table()
+    scores = evaluate(InHalves([Ridge()]).fit(X, y), X, y)
+    assert scores["MAE"].tolist() == pytest.approx(
+        [abs(Ridge().fit(X, y).predict(X) - y).mean()] * 2
+    )
+
+
+def test_another_librarys_classes_may_be_in_any_order():
+    X, y = regression_table()
+    labels = np.where(y > 0, "up", "down")
+    model = LogisticRegression().fit(X, labels)
+    expected = model.score(X, labels)
+    model.classes_, model.coef_, model.intercept_ = (
+        model.classes_[::-1],
+        -model.coef_,
+        -model.intercept_,
+    )
+    assert evaluate(model, X, labels).loc["stack", "accuracy"] == pytest.approx(expected)

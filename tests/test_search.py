@@ -184,7 +184,7 @@ def test_nothing_is_trained_on_the_clean_rows_until_the_choice_is_made(spied, or
     )
     trained = {day for spy in spied if len(spy.y_) < 300 for day in spy.X_["day"]}
     assert len(trained) <= 240
-    assert search.score_basis_.startswith("60 rows")
+    assert search.score_basis_.startswith("60 training rows")
     if order != "none":
         assert max(trained) < 240
         assert all(
@@ -202,7 +202,7 @@ def test_the_users_validation_rows_select_but_never_train(spied):
     assert search.best_meta_model_ == "product"
     assert search.stacks_["folds"].tolist() == [1, 1]
     assert not any(np.isin(spy.y_, y[500:]).any() for spy in spied)
-    assert search.score_basis_.startswith("100 rows of X")
+    assert search.score_basis_.startswith("100 training rows")
 
 
 def test_a_log_target_is_scored_and_predicted_in_its_own_units():

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from helpers import Spy, class_table, regression_table
 from numpy.testing import assert_allclose, assert_array_equal
-from sklearn.linear_model import LogisticRegression, Ridge
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.linear_model import LassoCV, LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import (
     GridSearchCV,
@@ -14,6 +15,7 @@ from sklearn.model_selection import (
     TimeSeriesSplit,
 )
 from sklearn.neighbors import KNeighborsClassifier, KNeighborsRegressor
+from sklearn.pipeline import make_pipeline
 from sklearn.svm import LinearSVC
 from sklearn.tree import DecisionTreeRegressor
 
@@ -135,3 +137,25 @@ def test_in_time_order_the_stacks_score_is_that_of_its_weights():
     X, y = regression_table(600)
     board = StackerRegressor([Ridge(), Spy()], TimeSeriesSplit(5)).fit(X, y).leaderboard_["score"]
     assert board["stack"] == pytest.approx(board["ridge"], rel=0.01)
+
+
+@pytest.mark.parametrize("pipeline", [False, True])
+def test_a_members_own_group_splitter_gets_the_groups(pipeline):
+    X, y = regression_table()
+    groups = np.arange(len(y)) // 10
+    pairs = list(GroupKFold(3).split(X, y, groups))
+    member = make_pipeline(LassoCV(cv=GroupKFold(3))) if pipeline else LassoCV(cv=GroupKFold(3))
+    fitted = StackerRegressor({"lasso": member}).fit(X, y, groups=groups).models_["lasso"]
+    fitted = fitted[-1] if pipeline else fitted
+    assert_allclose(fitted.mse_path_, LassoCV(cv=pairs).fit(X, y).mse_path_)
+    assert isinstance(fitted.cv, GroupKFold)
+
+
+def test_a_members_calibrator_splits_by_group():
+    X, y = class_table()
+    groups = np.arange(len(y)) // 10
+    stack = StackerClassifier([CalibratedClassifierCV(LinearSVC(), cv=GroupKFold(3))])
+    alone = CalibratedClassifierCV(LinearSVC(), cv=list(GroupKFold(3).split(X, y, groups)))
+    assert_allclose(
+        stack.fit(X, y, groups=groups).predict_proba(X), alone.fit(X, y).predict_proba(X)
+    )

@@ -11,6 +11,20 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from outfold.predictions import Predictions, replayed
 from outfold.tasks import Classification, Regression, Task, classes_compete, is_binary
 
+SHORT_NAMES = {
+    "rmse": "neg_root_mean_squared_error",
+    "mse": "neg_mean_squared_error",
+    "mae": "neg_mean_absolute_error",
+    "mape": "neg_mean_absolute_percentage_error",
+    "logloss": "neg_log_loss",
+    "log_loss": "neg_log_loss",
+    "auc": "roc_auc",
+}
+FOR_MANY_CLASSES = {
+    "roc_auc": "roc_auc_ovr",
+    **{name: f"{name}_macro" for name in ("f1", "precision", "recall", "jaccard")},
+}
+
 _LABELS = {
     "neg_root_mean_squared_error": "RMSE",
     "neg_mean_squared_error": "MSE",
@@ -49,7 +63,8 @@ class Metric:
     def of(cls, scoring: Any, task: Task) -> Self:
         scoring = task.default_scoring if scoring is None else scoring
         if not callable(scoring) and scoring not in get_scorer_names():
-            close = difflib.get_close_matches(str(scoring), get_scorer_names(), n=1)
+            meant = SHORT_NAMES.get(str(scoring).lower(), str(scoring))
+            close = difflib.get_close_matches(meant, get_scorer_names(), n=1)
             hint = f"Did you mean {close[0]!r}?" if close else "See sklearn's get_scorer_names()."
             raise ValueError(f"scoring={scoring!r} is not a scikit-learn scorer. {hint}")
         # scikit-learn's scorers are about the label 1, even where it comes first.
@@ -75,6 +90,11 @@ class Metric:
             return
         if named and self.scoring in _REGRESSION_ONLY and not isinstance(self.task, Regression):
             raise ValueError(f"scoring={self.scoring!r} is for regression, not for classes.")
+        if classes_compete(self.task) and (other := FOR_MANY_CLASSES.get(str(self.scoring))):
+            raise ValueError(
+                f"scoring={self.scoring!r} does not suit this target: it is for two classes. "
+                f"Use {other!r}."
+            )
         truth = self.task.encode(y)
         try:
             score = self._by_scorer(

@@ -100,7 +100,8 @@ class Classification(Task):
         """Each label's position in `classes`."""
         labels = np.asarray(labels).ravel()
         if labels.dtype.kind == self.classes.dtype.kind == "U":
-            codes = np.searchsorted(self.classes[:-1], labels)
+            order = np.argsort(self.classes)
+            codes = order[np.searchsorted(self.classes[order[:-1]], labels)]
             codes[self.classes[codes] != labels] = -1
         else:
             dtype = object if labels.dtype == object else None  # Or pandas would convert the text.

@@ -90,3 +90,29 @@ def test_the_chosen_metric_is_shown_for_a_second_sheet(run, flats):
     predicted = load("model.outfold").predict(flats[300:])
     expected = f1_score(flats["dear"][300:], predicted, pos_label="dear")
     assert (result["rows"], result["scores"][0]["F1"]) == (100, pytest.approx(expected))
+
+
+def test_a_saved_index_is_no_feature(flats, new, run):
+    flats.drop(columns="flat_id").sample(frac=1, random_state=0).to_csv("shuffled.csv")
+    assert "'column_1' (identifier)" in run(f"fit shuffled.csv --target rent {QUICK}").err
+    assert len(run("predict model.outfold new.csv").out.splitlines()) == len(new) + 1
+
+
+def test_the_first_column_of_a_file_without_a_header_is_a_feature(folder):
+    sizes = np.random.default_rng(0).permutation(100)
+    pd.DataFrame({"size": sizes, "y": sizes % 7}).to_csv("bare.csv", header=False, index=False)
+    data = prepare(folder / "bare.csv", FitOptions("column_2"), ReadOptions(header=0))
+    assert list(data.record["features"]) == ["column_1"]
+
+
+def test_a_date_that_gives_the_target_away_is_offered_as_the_time(folder, capsys):
+    table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=200), "y": np.arange(200.0)})
+    prepared(folder, table)
+    assert "name it as --time-column" in capsys.readouterr().err
+    assert prepared(folder, table, time_column="day").record["giveaways"] == []
+
+
+def test_f1_for_three_classes_is_their_mean(flats, run):
+    flats.assign(size=pd.qcut(flats["area"], 3, list("SML"))).to_csv("three.csv", index=False)
+    run(f"fit three.csv --target size --metric f1 {QUICK}")
+    assert load("model.outfold").scoring == "f1_macro"

@@ -105,3 +105,14 @@ def test_parquet_types_become_the_usual_ones(tmp_path):
 def test_a_typed_number_stays_itself_among_text(tmp_path, cells, expected):
     pd.DataFrame({"n": 1, "x": cells}).to_excel(tmp_path / "mixed.xlsx", index=False)
     assert read_table(tmp_path / "mixed.xlsx")["x"].tolist() == expected
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_the_frame_can_be_edited(tmp_path, suffix):
+    table = pd.DataFrame({"n": [1, 2], "x": [2.5, 3.5], "paid": [True, False], "note": ["a", "b"]})
+    table["day"] = pd.to_datetime(["2024-01-31", "2024-02-01"])
+    getattr(table, f"to_{suffix}")(path := tmp_path / f"table.{suffix}", index=False)
+    frame = read_table(path)
+    for name in frame:
+        frame.loc[0, name] = table.loc[1, name]
+    assert frame.iloc[0].tolist() == table.iloc[1].tolist()

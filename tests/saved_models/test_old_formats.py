@@ -1,6 +1,6 @@
-"""Files that a release saved must open for ever. Never write them again: add a new folder.
+"""Files that a release saved must open for ever. Never write them again.
 
-To add one for a new format, run this file with the folder's name.
+For a new format or a new learner, run this file with the folder's name. It adds what is missing.
 """
 
 import re
@@ -67,24 +67,30 @@ def write_files(folder):
     labels = np.array(["low", "mid", "top"])[np.digitize(y, [9, 9.4])]
     fits = {
         "linear_crossed": (AutoStackRegressor, narrow, y),
+        "linear_trend": (AutoStackRegressor, narrow[:60], y[:60]),
         "lightgbm_derived": (AutoStackClassifier, narrow[:1700], y[:1700] > y.quantile(0.98)),
         "kernel_ridge": (AutoStackClassifier, narrow[:60], labels[:60]),
         "lightgbm_shallow": (AutoStackClassifier, narrow[:60], labels[:60]),
         "neural_net_narrow": (AutoStackRegressor, X[:60], y[:60]),
     }
-    folder.mkdir()
-    X[:8].to_csv(folder / "rows.csv", index=False)
-    for name, (kind, table, target) in fits.items():
+    folder.mkdir(exist_ok=True)
+    there = {path.stem for path in folder.iterdir()}
+    if "rows" not in there:
+        X[:8].to_csv(folder / "rows.csv", index=False)
+    for name in fits.keys() - there:
+        kind, table, target = fits[name]
         third = np.arange(len(table)) % 3 == 0
         cv = 2 if name == "linear_crossed" else [(~third, third)]  # One split stores one model.
         model = kind(None, cv=cv, learners=[name], column_kinds=kinds).fit(table, target)
         save(model, folder / f"{name}.outfold")
-    narrow[:40].assign(y=y).to_csv(table := folder / "train.csv", index=False)
-    out = folder / "command_line.outfold"
-    main(["fit", str(table), "--target", "y", "--log-target", "--time", "0.05", "--out", str(out)])
-    table.unlink()
+    if "command_line" not in there:
+        narrow[:40].assign(y=y).to_csv(table := folder / "train.csv", index=False)
+        flags = ["--target", "y", "--log-target", "--time", "0.05"]
+        main(["fit", str(table), *flags, "--out", str(folder / "command_line.outfold")])
+        table.unlink()
     for path in folder.glob("*.outfold"):
-        np.savetxt(path.with_suffix(".txt"), outputs(load(path), X[:8]), fmt="%.8g")
+        if path.stem not in there:
+            np.savetxt(path.with_suffix(".txt"), outputs(load(path), X[:8]), fmt="%.8g")
 
 
 if __name__ == "__main__":

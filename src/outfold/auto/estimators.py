@@ -8,7 +8,6 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.utils import Tags, check_array
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.auto.plan import Plan, Result
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
@@ -76,6 +75,11 @@ class _AutoStack(ChosenStack):
         )
         self._adopt(stack, metric, top.estimate, HeldOut.of(raw, judge.rows, top.block))
         self.notes_ += notes_on_members(models)
+        self.notes_ += [
+            f"There was no time to finish your model {run.member.name!r}."
+            for run, reason in result.unfinished.items()
+            if reason == "out of time" and not run.member.is_built_in
+        ]
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
         blocks = {run.member.name: run.oof() for run in result.runs if run.complete}
         self.oof_ = prediction_frame(raw.task, blocks, X)
@@ -98,7 +102,7 @@ class _AutoStack(ChosenStack):
         return tags
 
     def _conform(self, X: Any) -> Any:
-        check_is_fitted(self)
+        self._check_fitted()
         X, stack = _as_table(X), self.stack_
         if is_frame(X) and stack.schema.names is None:
             X = to_pandas(X).set_axis(range(X.shape[1]), axis=1)
@@ -138,10 +142,11 @@ class _AutoStack(ChosenStack):
         for run, reason in result.unfinished.items():
             entries[run.member.name] = Entry(reason, time=run.seconds)
         corrected = result.blend is not top.blend
-        score, status = top.estimate.score, "blend and second layer" if corrected else "blend"
+        alone = None if corrected or len(top.blend.weights) > 1 else next(iter(top.blend.weights))
+        status = "blend and second layer" if corrected else "one member" if alone else "blend"
+        score = top.estimate.score
         stack = Entry(status, score, score + result.layer_gain, 1.0, seconds)
         self.leaderboard_ = make_leaderboard(metric, stack, top.average, entries)
-        alone = None if corrected or len(top.blend.weights) > 1 else next(iter(top.blend.weights))
         self.verdict_ = verdict(metric, top.estimate, best, top.best_estimate, alone)
 
 

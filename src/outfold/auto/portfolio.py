@@ -9,6 +9,7 @@ from outfold.learners.derived_boosting import DerivedTrees
 from outfold.learners.kernel_ridge import KernelRidge
 from outfold.learners.linear import LinearModel
 from outfold.learners.neural_net import NeuralNet
+from outfold.learners.trend import TrendLinear
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ _LARGE_NET = NeuralNet(width=256, epochs=400, decay=25, dropout=0.08, noise=0.22
 # that can use any amount.
 PORTFOLIO = (
     Recipe("linear", LinearModel(), 0.3, _ALL),
+    Recipe("linear_trend", TrendLinear(), 0.3, ("single",)),
     Recipe("linear_crossed", CrossedLinear(penalty=1.0), 0.4),
     Recipe("lightgbm", BoostedTrees(settings=_BAGGED, pace=1.3), 0.9, _ALL),
     Recipe("lightgbm_derived", DerivedTrees(settings=_RANDOM, pace=1.2), 1.4, ("single",)),

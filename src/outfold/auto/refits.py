@@ -33,13 +33,11 @@ def final_models(
                 refits[run].append(_refit(run, number))
                 cost = _cost(run) + 0.02
                 orders.append(Order(refits[run][-1], None, cost, _looks_forward(run), 0.6 * cost))
-    run_orders(pool, orders, deadline, deadline)
+    run_orders(pool, orders, deadline, deadline, on_error=on_error)
     models = {}
     for run, each in refits.items():
         whole = [refit.models()[0] for refit in each if None in refit.outcomes]
         for failure in filter(None, (refit.failure for refit in each)):
-            if on_error == "raise":
-                raise failure.as_error()
             pool.warn_later("outfold", UserWarning, f"Fold models stand in: {failure.message}")
         if _looks_forward(run) and not whole:
             message = f"{run.member} was not refitted, and has not seen the latest rows."
@@ -50,7 +48,7 @@ def final_models(
 
 def _refit(run: MemberRun, number: int) -> MemberRun:
     member = replace(run.member, seed=run.member.seed + _SEED_STEP * number)
-    return replace(run, member=member, outcomes=dict(run.outcomes))
+    return run.copy(member=member)
 
 
 def _wanted(run: MemberRun) -> int:

@@ -27,6 +27,8 @@ _WAVE_PART = 0.65
 _SEQUEL_DISCOUNT = 0.6
 _UNRELATED_PROMISE = 0.45
 _LEAST_PROMISE = 0.05
+_SHORT_BUDGET = 20.0  # Seconds.
+_BEFORE_A_WORKER = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,16 @@ class Training:
         if self.judge.source.times is not None and end < np.inf:
             end -= _FORWARD_REFITS * seconds_until(end)
         waiting, complete = list(self.claims), list[MemberRun]()
-        while runs := self._next_wave(waiting, complete, end):
+        put_off = self._awaiting_a_worker()
+        first = self._next_wave([run for run in waiting if run not in put_off], complete, end)
+        while runs := first or put_off or self._next_wave(waiting, complete, end):
             wave = {run: self.claims[run].share for run in runs}
             waiting = [run for run in waiting if run not in wave]
+            first, put_off = [], [run for run in put_off if run not in wave]
             target = end
-            if waiting and seconds_until(end) * self.pool.cores > _AMPLE * len(wave):
+            if put_off:
+                target = time.perf_counter() + _BEFORE_A_WORKER * seconds_until(end)
+            elif waiting and seconds_until(end) * self.pool.cores > _AMPLE * len(wave):
                 target = time.perf_counter() + _WAVE_PART * seconds_until(end)
             self._try_on_first_fold(wave, target, vital=not complete)
             self._complete(self._worth_completing(wave, complete, target), target, not complete)
@@ -81,6 +88,17 @@ class Training:
     def end(self, useful: list[MemberRun]) -> float:
         """When to stop, so as to leave time for refits."""
         return self.deadline - refit_seconds(useful) / self.pool.cores
+
+    def _awaiting_a_worker(self) -> list[MemberRun]:
+        """A user's models need a worker, whose start would take much of a short budget.
+
+        They then get the second wave, and the learners need not wait.
+        """
+        users = list(filter(is_users_model, self.claims))
+        is_short = seconds_until(self.deadline) < _SHORT_BUDGET
+        return (
+            users if is_short and 0 < len(users) < len(self.claims) and self.pool.warm_up() else []
+        )
 
     def _next_wave(
         self, waiting: list[MemberRun], complete: list[MemberRun], end: float

@@ -15,19 +15,10 @@ from outfold.cli.preparing import Prepared, prepare
 from outfold.cli.searching import search_for
 from outfold.cli.summary import summary_of
 from outfold.cli.text import leaderboard_text, print_json, stacks_text, tell
+from outfold.metrics import FOR_MANY_CLASSES, SHORT_NAMES
 from outfold.tables.writing import check_ending, check_writable
 
 DEFAULT_SECONDS = 60
-
-_SCORERS = {
-    "rmse": "neg_root_mean_squared_error",
-    "mse": "neg_mean_squared_error",
-    "mae": "neg_mean_absolute_error",
-    "mape": "neg_mean_absolute_percentage_error",
-    "logloss": "neg_log_loss",
-    "log_loss": "neg_log_loss",
-    "auc": "roc_auc",
-}
 
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
@@ -98,9 +89,9 @@ def _fitted(data: Prepared, options: FitOptions, reading: ReadOptions) -> Any:
 
 def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
     metric = (options.metric or "").lower()
-    scoring = _SCORERS.get(metric, metric or None)
-    if scoring == "roc_auc" and data.task == "classification" and data.target.nunique() > 2:
-        scoring = "roc_auc_ovr"
+    scoring = SHORT_NAMES.get(metric, metric or None)
+    if data.task == "classification" and data.target.nunique() > 2:
+        scoring = FOR_MANY_CLASSES.get(scoring or "", scoring)
     settings: dict[str, Any] = {
         "time_budget": options.time,
         "scoring": scoring,
@@ -116,7 +107,12 @@ def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
 
 def _account(model: Any) -> str:
     if hasattr(model, "stacks_"):
-        parts = [stacks_text(model.stacks_), f"The scores below rest on {model.score_basis_}."]
+        metric = model.leaderboard_["metric"].iloc[0]
+        heading = f"The {metric} of each meta model, with members and without. It can be too good:"
+        parts = [
+            f"{heading}\n{stacks_text(model.stacks_)}",
+            f"The scores below rest on {model.score_basis_}.",
+        ]
     else:
         parts = list(model.notes_)
     return "\n\n".join([*parts, leaderboard_text(model.leaderboard_), model.verdict_])

@@ -12,7 +12,7 @@ from outfold.cli.summary import summary_of
 from outfold.cli.text import (
     columns_text,
     counted,
-    giveaway_warning,
+    giveaway_warnings,
     leaderboard_text,
     listed,
     print_json,
@@ -51,7 +51,7 @@ def _as_text(facts: dict[str, Any], model: Any) -> str:
         rows = counted(record["rows"], "row")
         lines += [f"It predicts {record['target']!r} by {facts['task']}, from {rows} of training."]
         lines += [columns_text(record, most=None)]
-        lines += [giveaway_warning(name, record["target"]) for name in record["giveaways"]]
+        lines += giveaway_warnings(record)
     elif facts["columns"]:
         lines.append(f"Columns: {listed(list(facts['columns']), most=None)}.")
     if "classes" in facts:

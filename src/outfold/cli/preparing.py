@@ -9,7 +9,7 @@ from outfold.cli.examples import NO_LABEL, Examples
 from outfold.cli.giveaways import giveaways
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.record import Feature, TrainingTable, feature_of
-from outfold.cli.text import columns_text, counted, formats_text, giveaway_warning, tell
+from outfold.cli.text import columns_text, counted, formats_text, giveaway_warnings, tell
 from outfold.learners.encoding.kinds import survey
 from outfold.tables.overlap import seen_rows
 from outfold.tables.reading import ColumnFormat, read_file
@@ -63,6 +63,7 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
         rows.complete_column(options.time_column, "time")
     used, useless = _survey(features, reading.kinds(), options.time_column)
     needed = {*used, options.target, options.weight}
+    suspects = [name for name in used if name != options.time_column]
     record = TrainingTable(
         rows=len(target),
         target=options.target,
@@ -71,11 +72,11 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
         left_out=set_aside | useless,
         formats={name: format for name, format in table.formats.items() if name in needed},
         seen=seen_rows(features[list(used)], target),
-        giveaways=giveaways(features[list(used)], target, classes=task == "classification"),
+        giveaways=giveaways(features[suspects], target, classes=task == "classification"),
     )
     tell(columns_text(record))
-    for name in record["giveaways"]:
-        tell(giveaway_warning(name, options.target))
+    for warning in giveaway_warnings(record):
+        tell(warning)
     return Prepared(features, target, weights, groups, task, record, rows.unlabelled)
 
 

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from outfold import StackSearchClassifier, StackSearchRegressor
+from outfold.cli.encoding import encoded_where_needed
 from outfold.cli.preparing import Prepared
 from outfold.cli.text import tell
 from outfold.engine.dataset import Dataset
 from outfold.engine.pool import Pool
-from outfold.search.encoding import encoded_where_needed
 from outfold.search.trainer import Trainer
 
 

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from outfold.cli.record import TrainingTable
-from outfold.stacking.verdict import figure, giveaway_caution
+from outfold.stacking.verdict import figure, giveaway_cautions
 from outfold.tables.reading import ColumnFormat
 
 _MOST_NAMES = 12
@@ -56,8 +56,8 @@ def formats_text(formats: Mapping[str, ColumnFormat]) -> str:
     return "\n".join(f"  {how}: {listed(n)}" for how, n in _by_value(readings).items() if how)
 
 
-def giveaway_warning(name: str, target: str) -> str:
-    return f"Warning: {giveaway_caution(name, target)}"
+def giveaway_warnings(record: TrainingTable) -> list[str]:
+    return [f"Warning: {caution}" for caution in giveaway_cautions(record)]
 
 
 def _by_value(values: Mapping[str, str]) -> dict[str, list[str]]:

@@ -2,10 +2,15 @@
 
 import multiprocessing
 import os
+import sys
 import threading
+from contextlib import AbstractContextManager
+from functools import lru_cache
 from numbers import Integral
+from typing import Any
 
 import joblib
+from threadpoolctl import ThreadpoolController
 
 OWN_THREADS = "outfold"  # Starts the name of each thread that has been given one core.
 
@@ -31,3 +36,14 @@ def _share_of_machine() -> int:
         joblib.parallel.get_active_backend()[0].nesting_level
     )
     return 1 if in_joblib_thread else int(joblib.cpu_count())
+
+
+def limited_threads(threads: int) -> AbstractContextManager[Any]:
+    """Cap the threads of BLAS and OpenMP."""
+    return _thread_pools(len(sys.modules)).limit(limits=threads)
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(n_modules: int) -> ThreadpoolController:
+    """Finding the native libraries takes milliseconds, so look again only after an import."""
+    return ThreadpoolController()

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.compose import ColumnTransformer
 from sklearn.frozen import FrozenEstimator
-from sklearn.pipeline import Pipeline
+from sklearn.pipeline import FeatureUnion, Pipeline
 from sklearn.utils import Tags, get_tags
 from sklearn.utils.validation import has_fit_parameter
 
@@ -47,10 +48,6 @@ def tags_of(estimator: Any) -> Tags | None:
         return get_tags(estimator)
     except AttributeError:
         return None
-
-
-def is_well_tried(part: Any) -> bool:
-    return type(part).__module__.startswith(("sklearn.", "outfold.")) or bool(booster_of(part))
 
 
 def seed_unseeded(estimator: Any, seed: int) -> None:
@@ -100,12 +97,16 @@ def fit_keyword(estimator: Any, argument: str) -> str | None:
         return argument
     if inspect.getfullargspec(inspect.unwrap(estimator.fit)).varkw is None:
         return None
-    if argument == "groups" and "Group" in type(getattr(estimator, "cv", None)).__name__:
+    if argument == "groups" and splits_by_group(estimator):
         return argument
     wrapped = getattr(estimator, "regressor", getattr(estimator, "estimator", None))
     if wrapped is not None:
         return fit_keyword(wrapped, argument)
     return argument if argument == "sample_weight" else None
+
+
+def splits_by_group(estimator: Any) -> bool:
+    return "Group" in type(getattr(estimator, "cv", None)).__name__
 
 
 def declines_weights(estimator: Any) -> bool:
@@ -119,3 +120,19 @@ def declines_weights(estimator: Any) -> bool:
 
 def _has_parameters(value: Any) -> bool:
     return hasattr(value, "get_params") and not isinstance(value, type)
+
+
+def steps_of(estimator: Any) -> Iterator[Any]:
+    """The steps that do the work, inside any of scikit-learn's three containers."""
+    if type(estimator) is Pipeline:
+        inner = [step for _, step in estimator.steps]
+    elif type(estimator) is FeatureUnion:
+        inner = [step for _, step in estimator.transformer_list]
+    elif type(estimator) is ColumnTransformer:
+        inner = [*(step for _, step, _ in estimator.transformers), estimator.remainder]
+    else:
+        yield estimator
+        return
+    for step in inner:
+        if step is not None and not isinstance(step, str):
+            yield from steps_of(step)

@@ -17,6 +17,7 @@ from outfold.engine.estimators import (
     parts,
     tags_of,
 )
+from outfold.engine.inner_splits import group_folds, lending
 from outfold.engine.members import Member, is_frozen
 from outfold.tables.containers import Rows, count_rows, take_columns
 from outfold.tasks import Classification, Task
@@ -98,10 +99,11 @@ def fit_member(member: Member, data: Dataset, rows: Rows, threads: int) -> Fitte
         if coded := _needs_codes(estimator):
             train, validation = _coded(train, classes), validation and _coded(validation, classes)
 
-    if validation is None:
-        estimator.fit(train.X, train.y, **fit_arguments(estimator, train))
-    else:
-        fit_with_validation(estimator, train, validation)
+    with lending(group_folds(estimator, train, member.seed)):
+        if validation is None:
+            estimator.fit(train.X, train.y, **fit_arguments(estimator, train))
+        else:
+            fit_with_validation(estimator, train, validation)
     if not coded:
         classes = getattr(estimator, "classes_", classes)
     return FittedMember(estimator, member.method, task, classes, coded, kernel_columns)

@@ -1,19 +1,17 @@
 """The unit of work: fit one member on some rows and predict others. It runs in any process."""
 
-import sys
 import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 from sklearn import config_context, get_config
-from threadpoolctl import ThreadpoolController
 
+from outfold.engine.cores import limited_threads
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import Stop, stop_of
 from outfold.engine.fitting import FittedMember, fit_learner, fit_member
@@ -125,14 +123,3 @@ def _controlled(job: Job, threads: int) -> Iterator[None]:
             yield
     finally:
         np.random.set_state(state)
-
-
-def limited_threads(threads: int) -> AbstractContextManager[Any]:
-    """Cap the threads of BLAS and OpenMP."""
-    return _thread_pools(len(sys.modules)).limit(limits=threads)
-
-
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the native libraries takes milliseconds, so look again only after an import."""
-    return ThreadpoolController()

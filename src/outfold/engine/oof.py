@@ -8,12 +8,12 @@ import pandas as pd
 
 from outfold.engine.batch import run_jobs
 from outfold.engine.dataset import Dataset
-from outfold.engine.folds import Fold, covered_rows, draw_folds, with_time_order
-from outfold.engine.judging import Judge, prediction_frame
-from outfold.engine.members import active_models, as_seed, prepare_members, role_of
+from outfold.engine.folds import Fold, covered_rows
+from outfold.engine.judging import prediction_frame
+from outfold.engine.members import active_models, role_of
+from outfold.engine.planning import planned_runs
 from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun, survivors
-from outfold.metrics import Metric
+from outfold.engine.runs import survivors
 from outfold.tables.schema import Schema
 
 
@@ -91,16 +91,3 @@ def out_of_fold(
         times=pd.Series({run.member.name: run.seconds for run in runs}, name="seconds"),
         errors={run.member.name: run.failure.message for run in runs if run.failure},
     )
-
-
-def planned_runs(
-    models: Any, data: Dataset, cv: Any, scoring: Any, random_state: Any, keep_models: bool = False
-) -> tuple[list[MemberRun], Judge]:
-    """Check a user's arguments, and give each member a run on the same folds. Nothing is fitted."""
-    seed, metric = as_seed(random_state), Metric.of(scoring, data.task)
-    metric.check(data.target, data.weights, data.X)
-    members = prepare_members(models, data, seed)
-    folds = draw_folds(cv, data, seed)
-    data = with_time_order(data, folds)
-    runs = [MemberRun(member, data, folds, keep_models) for member in members]
-    return runs, Judge(data, folds, metric, seed)

@@ -10,7 +10,7 @@ from outfold.engine.cores import usable_cores
 from outfold.engine.jobs import Outcome, run_job
 from outfold.engine.lanes import Helper, Lanes, Schedule, Work
 from outfold.engine.progress import make_progress
-from outfold.engine.workers import Worker, stop_idle_workers
+from outfold.engine.workers import Worker, any_worker_is_warm, stop_idle_workers
 
 
 class Pool:
@@ -64,6 +64,13 @@ class Pool:
         """
         if count := min(self.cores, int(schedule.waiting())):
             Lanes(self, schedule, count, isolated or self.cluster is not None).run()
+
+    def warm_up(self) -> bool:
+        """Start a worker in the background, if none is ready. True if one had to be started."""
+        if is_cold := not (self.cluster or self.workers or any_worker_is_warm()):
+            self.workers.append(Worker.acquire())
+            self.workers[0].start()
+        return is_cold
 
     def perform(self, work: Work, threads: int, worker: Helper | None) -> Outcome:
         run = partial(worker.run if worker else run_job, *work, threads)

@@ -7,17 +7,20 @@ from typing import Any
 
 import numpy as np
 from sklearn import config_context, get_config
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.impute import SimpleImputer
 
-from outfold.engine.cores import OWN_THREADS, usable_cores
-from outfold.engine.estimators import is_well_tried, parts
+from outfold.engine.cores import OWN_THREADS, limited_threads, usable_cores
 from outfold.engine.fitting import FittedMember
-from outfold.engine.jobs import limited_threads
 from outfold.tables.containers import Rows, copy_rows, count_rows, take_rows
 
 # Below this, starting threads costs more than it saves.
 _THREAD_ROWS = 1000
 _PIECE_ROWS = 2000
+_ROW_WISE = (
+    *("lightgbm.", "xgboost.", "catboost."),
+    *(f"sklearn.{name}" for name in ("compose", "ensemble", "linear_model", "neighbors")),
+    *(f"sklearn.{name}" for name in ("pipeline", "preprocessing", "svm", "tree")),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,13 +29,14 @@ class Call:
 
     model: FittedMember
     X: Any
-    shared: bool = True
     name: str | None = None
+    shared: bool = True
+    method: str | None = None
 
     def pieces(self, threads: int) -> Sequence[Rows | None]:
         """The rows for each thread. None means all."""
         count = min(threads, count_rows(self.X) // _PIECE_ROWS)
-        if count < 2 or not _takes_rows_singly(self.model.estimator):
+        if count < 2 or not _treats_rows_apart(self.model.estimator):
             return [None]
         return np.array_split(np.arange(count_rows(self.X)), count)
 
@@ -42,7 +46,7 @@ class Call:
         else:
             X = take_rows(self.X, rows)
         try:
-            return self.model.predict(X)
+            return self.model.predict(X, self.method)
         except ValueError as error:
             if self.name is None:
                 raise
@@ -74,9 +78,13 @@ def predict_all(calls: Sequence[Call], n_jobs: int | None) -> list[np.ndarray]:
             pool.shutdown(cancel_futures=True)
 
 
-def _takes_rows_singly(estimator: Any) -> bool:
-    """A user's own code may look at a row's neighbours, or not expect two calls at once."""
-    inside = list(parts(estimator))
-    return bool(inside) and all(
-        is_well_tried(part) and not isinstance(part, FunctionTransformer) for part in inside
-    )
+def _treats_rows_apart(value: Any) -> bool:
+    """Other code may read a row's neighbours, draw random numbers, or mind two calls at once."""
+    if isinstance(value, list | tuple):
+        return all(map(_treats_rows_apart, value))
+    if isinstance(value, type) or not (callable(value) or hasattr(value, "fit")):
+        return True
+    if not hasattr(value, "get_params"):
+        return False
+    is_known = type(value) is SimpleImputer or type(value).__module__.startswith(_ROW_WISE)
+    return is_known and _treats_rows_apart(list(value.get_params(deep=False).values()))

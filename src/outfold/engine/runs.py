@@ -1,6 +1,7 @@
 """One member across the folds: the jobs that it needs, and what they gave."""
 
 from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -53,6 +54,10 @@ class MemberRun:
         rows = np.arange(len(self.data)) if self.refit_rows is None else self.refit_rows
         return Job(member, rows, view=self.view)
 
+    def copy(self, **changes: Any) -> Self:
+        """A run that starts from this one's outcomes, and adds none to them."""
+        return replace(self, outcomes=dict(self.outcomes), **changes)
+
     def record(self, job: Job, outcome: Outcome) -> None:
         self.seconds += outcome.seconds
         if outcome.failure is None:
@@ -98,9 +103,9 @@ def check_on_error(on_error: str) -> None:
 
 def survivors(runs: list[MemberRun], pool: Pool, on_error: str = "skip") -> list[MemberRun]:
     """The runs that have not failed. Each failure is a warning, and all failing is an error."""
+    for run in runs:
+        run.raise_if_failed(on_error)
     failures = [run.failure for run in runs if run.failure]
-    if failures and on_error == "raise":
-        raise failures[0].as_error()
     if not runs:
         raise RuntimeError("No member was finished in time. Raise the time budget.")
     if len(failures) == len(runs):

@@ -45,6 +45,11 @@ class Worker:
             worker.stop()  # It may hold a module that the user has since changed and reloaded.
         return cls()
 
+    def start(self) -> None:
+        """Have the process start and do its imports, without waiting for it."""
+        with suppress(Exception), self._lock:  # `wake` will find out what went wrong.
+            self._executor.submit(os.getpid)
+
     def wake(self) -> bool:
         """Wait until the process has started and done its imports. False if it cannot."""
         try:

@@ -9,7 +9,7 @@ from outfold.metrics import Metric
 from outfold.predictions import Predictions
 from outfold.report.evidence import Evidence, measured
 from outfold.report.subject import Subject
-from outfold.stacking.verdict import CLEAR, figure, giveaway_caution, verdict
+from outfold.stacking.verdict import CLEAR, figure, giveaway_cautions, verdict
 from outfold.tasks import Classification
 
 _NO_BETTER = "The model is not clearly better than this trivial guess. Do not rely on it."
@@ -46,8 +46,7 @@ def reach_verdict(subject: Subject, test: Evidence | None, training: Evidence | 
                 f"{subject.metric.label} cannot be computed on the test rows: they may be too "
                 "few, or all of one class."
             )
-    file = subject.training_file
-    found.cautions.extend(giveaway_caution(n, file["target"]) for n in file.get("giveaways", ()))
+    found.cautions.extend(giveaway_cautions(subject.training_file))
     return replace(found, weighted=rows is not None and rows.data.weights is not None)
 
 
@@ -103,7 +102,7 @@ def training_basis(subject: Subject) -> str:
     """The rows that the leaderboard's scores rest on."""
     model, held = subject.model, getattr(subject.model, "_held_out", None)
     if held is not None and "set aside" in getattr(model, "score_basis_", ""):
-        return str(model.score_basis_).replace("rows of X", "training rows")
+        return str(model.score_basis_)
     n_rows = model.oof_.iloc[:, 0].count()
     return f"{n_rows:,} training rows, each predicted by models that were fitted without it"
 

@@ -116,7 +116,7 @@ class Account:
     def basis(self) -> str:
         """What `score_` rests on."""
         if n_clean := len(self.trials.rows.clean):
-            return f"{n_clean:,} rows of X that were set aside before any model was fitted"
+            return f"{n_clean:,} training rows that were set aside before any model was fitted"
         if self.estimate is None:
             return "nothing: every row took part in the selection"
         return "OOF predictions, blended by weights that were fitted on other folds"

@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from outfold.engine.runs import MemberRun
 from outfold.search.selection import Selection
 from outfold.search.trials import WithPredictions
 from outfold.stacking.meta_model import MetaModel
@@ -19,7 +18,7 @@ class Rivals:
         self.selection, self.stack, self.trials = selection, stack, selection.final.trials
         # The winner is ready, and a rival that fails must not cost it.
         self.trainer = replace(self.trials.trainer, on_error="skip")
-        self.runs = {run.member.name: _copy(run) for run in selection.runs}
+        self.runs = {run.member.name: run.copy() for run in selection.runs}
 
     def fit(self, candidates: set[str]) -> list[Rival]:
         """`candidates` names the meta models that are also members."""
@@ -34,16 +33,14 @@ class Rivals:
         self.trainer.refit([run])
         if run.failure:
             return Rival(role, name, absence=run.failure.message)
-        rows = np.sort(np.r_[trials.rows.covered, trials.rows.clean])
-        top = trials.fit_blend({name: trials.blocks[name]}, trials.margins, rows)
+        top = trials.fit_blend({name: trials.blocks[name]}, trials.margins, trials.rows.predicted)
         return Rival(role, name, replace(self.stack, members={name: run.models()}, top=top))
 
     def _bare(self) -> Rival:
         """The meta model over no members. One selection fold serves to calibrate its margins."""
         assert self.selection.winner.trial
         trial = self.trials.trial(self.selection.winner.trial.meta, ())
-        run = _copy(trial.run)
-        run.refit_rows = np.arange(len(self.trials.rows.data))
+        run = trial.run.copy(refit_rows=np.arange(len(self.trials.rows.data)))
         self.trainer.fit([(run, 0), (run, None)])
         if not {0, None} <= run.outcomes.keys():
             absence = run.failure.message if run.failure else "the time ran out before its fit."
@@ -52,8 +49,3 @@ class Rivals:
         calibration = self.trials.calibration(replace(trial, run=run))
         top = MetaModel(run.view.input, run.models()[0], calibration)
         return Rival(UNSTACKED, trial.meta.name, replace(self.stack, members={}, top=top))
-
-
-def _copy(run: MemberRun) -> MemberRun:
-    """What happens to a rival stays out of the search's account."""
-    return replace(run, outcomes=dict(run.outcomes))

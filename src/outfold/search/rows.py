@@ -49,6 +49,11 @@ class SearchRows:
     clean: Rows
     validation: Rows
 
+    @property
+    def predicted(self) -> Rows:
+        """The training rows for which the members have out-of-sample predictions."""
+        return np.sort(np.r_[self.covered, self.clean])
+
 
 def divide_rows(
     data: Dataset, validation: Dataset | None, cv: Any, selection_cv: Any, holdout: float, seed: int

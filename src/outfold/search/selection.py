@@ -1,8 +1,6 @@
 """One search, from the members' folds to a stack that is fitted on all rows."""
 
-from dataclasses import dataclass, replace
-
-import numpy as np
+from dataclasses import dataclass
 
 from outfold.blending.blend import Blend
 from outfold.engine.judging import Judge
@@ -76,13 +74,13 @@ class Search:
         self, trials: Trials, winner: Finalist, used: list[MemberRun]
     ) -> Blend | MetaModel | None:
         """The clean rows now join the top's training rows: their predictions are out-of-sample."""
-        rows = np.sort(np.r_[self.rows.covered, self.rows.clean])
+        rows = self.rows.predicted
         if winner.trial is None:
             self.trainer.refit(used)
             blocks = {name: trials.blocks[name] for name in winner.members}
             return trials.fit_blend(blocks, trials.margins, rows)
         trial = winner.trial
-        run = replace(trial.run, outcomes=dict(trial.run.outcomes), refit_rows=rows)
+        run = trial.run.copy(refit_rows=rows)
         self.trainer.refit([run, *used])
         if None not in run.outcomes:
             warn_of_failures([run], self.trainer.pool)

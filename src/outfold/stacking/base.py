@@ -108,6 +108,7 @@ class StackModel(Drawn, KnowsColumns, NamedModels):
         return stack_diagram(self.stack_ if fitted else self._named_models())
 
     def _conform(self, X: Any) -> Any:
+        """A model cannot use a new level, so here it becomes a gap."""
         self._check_fitted()
         return self.schema_.conform(X, type(self).__name__)
 

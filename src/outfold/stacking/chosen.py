@@ -50,7 +50,7 @@ class ChosenStack(StackModel):
 
 class ChosenRegressor(StackRegressor, ChosenStack):
     def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
-        """A lower and an upper bound for each row, which hold `coverage` of the true values.
+        """Two columns, a lower and an upper bound, which hold `coverage` of the true values.
 
         They are conformal: they come from the stack's errors on rows that it was not trained on.
         """

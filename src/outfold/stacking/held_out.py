@@ -54,6 +54,6 @@ class HeldOut:
         low, high = (np.interp(block, middles, side) for side in np.transpose(offsets))
         bounds = block + np.minimum(low, 0), block + np.maximum(high, 0)
         interval = np.column_stack([task.decide(bound) for bound in bounds])
-        if getattr(task, "log_offset", None) is not None:  # Such a target is never negative.
+        if self.target.min() >= 0:  # Prices and counts, say.
             interval[:, 0] = np.maximum(interval[:, 0], np.minimum(task.decide(block), 0))
         return interval

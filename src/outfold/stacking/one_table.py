@@ -13,7 +13,8 @@ from outfold.stacking.stack import Stack
 
 def for_one_table(model: Any) -> Any:
     """A copy of `model` that calls each member once. Never give it a second table."""
-    if type(getattr(model, "stack_", None)) is not Stack:
+    is_own = type(model).__module__.startswith("outfold.")  # A subclass may ask about other rows.
+    if not is_own or type(getattr(model, "stack_", None)) is not Stack:
         return model
     model = copy.copy(model)
     model.stack_ = _Remembering(**vars(model.stack_))

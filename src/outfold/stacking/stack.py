@@ -59,7 +59,7 @@ class Stack:
         if self.encoder and len(self.encoded) < len(self.members):
             X = self.schema.conform(X)  # The encoder took the levels as they came.
         calls = [
-            Call(model, table, False, name) if name in self.encoded else Call(model, X, True, name)
+            Call(model, table, name, shared=False) if name in self.encoded else Call(model, X, name)
             for name in names
             for model in self.members[name]
         ]

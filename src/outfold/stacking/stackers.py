@@ -5,7 +5,6 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.blending.blend import Blend
 from outfold.engine.dataset import Dataset
@@ -17,7 +16,7 @@ from outfold.engine.members import (
     make_member,
     weight_problem,
 )
-from outfold.engine.oof import planned_runs
+from outfold.engine.planning import planned_runs
 from outfold.engine.pool import Pool
 from outfold.stacking.assembly import Assembly
 from outfold.stacking.base import StackClassifier, StackModel, StackRegressor
@@ -112,10 +111,8 @@ class _Stacker(TransformerMixin, StackModel):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` gives."""
-        check_is_fitted(self)
-        features = (
-            self.stack_.schema.feature_names(input_features) if self._input.passthrough else []
-        )
+        names = self._input_names(input_features)
+        features = names if self._input.passthrough else []
         return np.array([*features, *self._input.columns], dtype=object)
 
     @property

@@ -88,6 +88,7 @@ def table_like(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
         return pd.DataFrame(values, columns=names, index=X.index)
     if is_frame(X):
         backend = nw.get_native_namespace(X)
+        values = np.ascontiguousarray(values)  # Or polars may take a square array by columns.
         return nw.from_numpy(values, schema=list(names), backend=backend).to_native()
     return values
 

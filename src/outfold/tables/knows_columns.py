@@ -1,10 +1,8 @@
 """What every estimator here knows of its training table."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.tables.schema import Schema
@@ -37,20 +35,12 @@ class KnowsColumns:
             check_is_fitted(self)
 
     def _conform(self, X: Any) -> Any:
-        """`X` as it was at fit, except that a category's new levels follow those that it had."""
+        """`X` as it was at fit, except that a category keeps any new levels."""
         self._check_fitted()
-        X = replace(self.schema_, categories={}).conform(X, type(self).__name__)
-        levels = {name: _widened(kind, X[name]) for name, kind in self.schema_.categories.items()}
-        return replace(self.schema_, categories=levels).conform(X) if levels else X
+        return self.schema_.conform_with_new_levels(X, type(self).__name__)
 
     def _input_names(self, given: Any) -> list[str]:
         self._check_fitted()
         if given is not None and len(given) != (self.schema_.width or len(given)):
             raise ValueError(f"input_features should have length equal to {self.schema_.width}.")
         return self.schema_.feature_names(given)
-
-
-def _widened(kind: pd.CategoricalDtype, column: pd.Series) -> pd.CategoricalDtype:
-    cells = column.dropna().astype(object).unique()
-    new = cells[kind.categories.get_indexer(cells) < 0]
-    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if len(new) else kind

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import narwhals as nw
@@ -53,6 +53,12 @@ class Schema:
             X = X[self.names]
         return self._with_fitted_levels(X) if self.categories and levels else X
 
+    def conform_with_new_levels(self, X: Any, owner: str) -> Any:
+        """As `conform`, but a category's new levels follow those that it had, and are no gaps."""
+        X = self.conform(X, owner, levels=False)
+        levels = {name: _widened(kind, X[name]) for name, kind in self.categories.items()}
+        return replace(self, categories=levels).conform(X) if levels else X
+
     def feature_names(self, given: Any = None) -> list[str]:
         """The columns' names as text, for `get_feature_names_out`."""
         own = self.names or [f"x{position}" for position in range(self.width or 0)]
@@ -100,6 +106,12 @@ def require_columns(wanted: Iterable[Any], present: Iterable[Any]) -> None:
     close = difflib.get_close_matches(str(missing[0]).casefold(), spare, n=1)
     hint = f"Did you mean {spare[close[0]]!r}?" if close else "Check the names in its header."
     raise ValueError(f"The table has no column {listed}. {hint}")
+
+
+def _widened(kind: pd.CategoricalDtype, column: pd.Series) -> pd.CategoricalDtype:
+    cells = column.dropna().astype(object).unique()
+    new = cells[kind.categories.get_indexer(cells) < 0]
+    return pd.CategoricalDtype([*kind.categories, *new], kind.ordered) if len(new) else kind
 
 
 def _width(X: Any) -> int | None:

@@ -24,12 +24,12 @@ def survey(
 
     A column that `kinds` or `kept` names is never left out.
     """
-    formats, left_out = {}, {}
+    formats, left_out, index = {}, {}, _saved_index(frame)
     for name, column in frame.items():
         _refuse_nested_values(column)
         format = column_format(column, kinds.get(name))
         is_wanted = name in kinds or name in kept
-        if not is_wanted and (reason := reason_to_leave_out(column, format.kind)):
+        if not is_wanted and (reason := _reason_to_leave_out(column, format.kind, name in index)):
             left_out[name] = reason
         else:
             formats[name] = format
@@ -61,10 +61,17 @@ def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
     return found
 
 
-def reason_to_leave_out(column: pd.Series, kind: str) -> str | None:
+def _saved_index(frame: pd.DataFrame) -> list[str]:
+    """pandas and R save the row labels first, with no name. `read_table` calls that column_1."""
+    has_header = any(not re.fullmatch(r"column_\d+", str(name)) for name in frame.columns)
+    return ["column_1"] if has_header and frame.columns[0] == "column_1" else []
+
+
+def _reason_to_leave_out(column: pd.Series, kind: str, is_index: bool = False) -> str | None:
+    is_label = is_index or _has_id_name(column)
     if kind == "number" and types.is_numeric_dtype(column):
         varies = column.iloc[:_SAMPLE_ROWS].nunique() > 1
-        if varies and not (_has_id_name(column) or _counts_rows(column)):
+        if varies and not (is_label or _counts_rows(column)):
             return None  # Counting a long column's values is slow.
     distinct = column.nunique()
     if distinct == 0:
@@ -75,7 +82,7 @@ def reason_to_leave_out(column: pd.Series, kind: str) -> str | None:
         return None
     if kind == "category" and not has_phrases(column):
         return "identifier"
-    if kind == "number" and _is_whole(column) and (_has_id_name(column) or _counts_rows(column)):
+    if kind == "number" and _is_whole(column) and (is_label or _counts_rows(column)):
         return "identifier"
     return None
 

@@ -51,13 +51,16 @@ class FittedNode:
     def output(self, flow: Flow) -> Any:
         """What an inner node hands on, for new rows."""
         with blaming(self.label):
-            table = self._shared_input(flow)
-            with advising(self.estimator, table):
-                if self.member:
-                    (made,) = predict_all([Call(self.member, table)], flow.n_jobs)
-                else:
-                    made = self.estimator.transform(copy_rows(table))
+            made = self.ask(self.member.method if self.member else "transform", flow)
             return flow.labelled(_as_table(made), self.names_out or [], self.output_type)
+
+    def ask(self, method: str, flow: Flow) -> Any:
+        """A model gives a block, and any other estimator whatever its method returns."""
+        table = self._shared_input(flow)
+        with advising(self.estimator, table):
+            if self.member is None:
+                return getattr(self.estimator, method)(copy_rows(table))
+            return predict_all([Call(self.member, table, method=method)], flow.n_jobs)[0]
 
     def _shared_input(self, flow: Flow) -> Any:
         table = flow.joined(self.parents, self.names_in)

@@ -1,7 +1,6 @@
 """Folds for the transformers that split their own training rows, by the graph's groups and time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -11,31 +10,23 @@ from sklearn.feature_selection import RFECV, SequentialFeatureSelector
 from sklearn.preprocessing import TargetEncoder
 
 from outfold.engine.dataset import Dataset
-from outfold.engine.folds import Fold, draw_folds, most_folds, split
-from outfold.stacking.graph.label_free import steps_of
+from outfold.engine.estimators import steps_of
+from outfold.engine.folds import Fold, most_folds, split
+from outfold.engine.inner_splits import index_pairs, lending
 
 _SPLITTING = (TargetEncoder, RFECV, SequentialFeatureSelector)
 _DEFAULT_COUNT = 5  # What scikit-learn means by `cv=None`.
 
 
-@contextmanager
-def lending_folds(transformer: Any, data: Dataset, seed: int) -> Iterator[None]:
-    """Replace each step's `cv` for the length of a fit."""
-    own = {step: step.cv for step in steps_of(transformer) if isinstance(step, _SPLITTING)}
-    for step in own:
-        step.cv = _folds_for(step, data, seed)
-    yield
-    for step, cv in own.items():
-        step.cv = cv
+def lending_folds(transformer: Any, data: Dataset, seed: int) -> AbstractContextManager[None]:
+    steps = (step for step in steps_of(transformer) if isinstance(step, _SPLITTING))
+    return lending({step: _folds_for(step, data, seed) for step in steps})
 
 
 def _folds_for(step: Any, data: Dataset, seed: int) -> Any:
     cv = _DEFAULT_COUNT if step.cv is None else step.cv
     if not isinstance(cv, Integral):
-        if data.groups is None:
-            return cv
-        labels = np.asarray(data.y)
-        return draw_folds(cv, replace(data, X=labels, target=labels, times=None), seed)
+        return cv if data.groups is None else index_pairs(cv, data, seed)
     count = min(int(cv), most_folds(data))
     if isinstance(step, TargetEncoder):  # Even without groups, since its own folds have no seed.
         return _covering_folds(data, count, seed)

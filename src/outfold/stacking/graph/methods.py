@@ -12,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from outfold.engine.estimators import tags_of
 from outfold.stacking.graph.base import GraphModel, own_settings
 from outfold.stacking.graph.nodes import Node, supervised_role
-from outfold.stacking.graph.refusals import advising, blaming
+from outfold.stacking.graph.refusals import blaming
 
 
 def last_has(method: str) -> Callable[[Any], Any]:
@@ -99,8 +99,4 @@ class LastNodeMethods(GraphModel):
         with own_settings():
             last, flow = self._last, self._into_last(X)
             with blaming(last.label):
-                table = last.input(flow)
-                with advising(last.estimator, table):
-                    if last.member:
-                        return last.member.predict(table, method)
-                    return getattr(last.estimator, method)(table)
+                return last.ask(method, flow)

@@ -8,13 +8,12 @@ from sklearn.preprocessing import TargetEncoder
 
 from outfold.engine.dataset import Dataset
 from outfold.engine.early_stopping import stops_early
-from outfold.engine.estimators import fresh, last_step, seed_unseeded
+from outfold.engine.estimators import fresh, last_step, seed_unseeded, steps_of
 from outfold.engine.folds import Fold, with_time_order
 from outfold.engine.members import Member, as_seed, make_member, prepare_members, weight_problem
 from outfold.stacking.base import NamedModels
 from outfold.stacking.graph.edges import require_node
 from outfold.stacking.graph.fitted import takes_weights
-from outfold.stacking.graph.label_free import steps_of
 from outfold.stacking.graph.nodes import Node, graph_role, supervised_role
 from outfold.stacking.graph.splits import shared_folds
 from outfold.stacking.graph.tables import Flow, PerRow

@@ -101,7 +101,7 @@ class Flow:
         is_dense = isinstance(table, np.ndarray) and table.ndim == 2
         if output_type or self.frame is None or not is_dense:
             return table
-        if table.dtype.kind == "f":
+        if table.dtype.kind == "f" and not np.isnan(table).any():  # In polars, a gap is a null.
             return table_like(self.frame, table, names)
         return in_container_of(self.frame, pd.DataFrame(table, columns=names).infer_objects())
 

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from outfold.engine.batch import run_jobs
+from outfold.engine.cores import limited_threads
 from outfold.engine.early_stopping import stops_early
 from outfold.engine.estimators import limit_threads
 from outfold.engine.folds import Fold, covered_rows
-from outfold.engine.jobs import limited_threads
 from outfold.engine.members import Member
 from outfold.engine.pool import Pool
 from outfold.engine.runs import MemberRun

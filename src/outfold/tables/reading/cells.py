@@ -33,8 +33,8 @@ _THREADED_FROM_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
-class Block:
-    """Rows of cells, indexed by their place in the file, and the cells of the header."""
+class Sheet:
+    """Some or all of a file's rows of cells, indexed by their place in it, and its header."""
 
     body: pd.DataFrame
     header: Sequence[str]

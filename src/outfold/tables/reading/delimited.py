@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from outfold.tables.reading.cells import (
-    Block,
+    Sheet,
     as_text,
     is_bare,
     lowest_byte,
@@ -20,7 +20,7 @@ from outfold.tables.reading.decoding import Content, decode, decoded_lines
 from outfold.tables.reading.layout import Layout, lines_of, split_rows
 
 
-def read_delimited(data: Content, layout: Layout) -> Block:
+def read_delimited(data: Content, layout: Layout) -> Sheet:
     """The cells as stripped text, indexed by line number."""
     first = layout.first_line
     utf8 = data if layout.encoding == "utf_8" else decode(data, layout.encoding).encode()
@@ -28,10 +28,10 @@ def read_delimited(data: Content, layout: Layout) -> Block:
     if body is None:
         lines = islice(lines_of(decode(data, layout.encoding)), first - 1, None)
         body = _as_frame(split_rows(lines, layout.dialect, first), layout)
-    return Block(body, layout.names, layout.dialect.separator, layout.plain_utf8)
+    return Sheet(body, layout.names, layout.dialect.separator, layout.plain_utf8)
 
 
-def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Block]:
+def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Sheet]:
     size, first = rows_per_piece(layout.width), layout.first_line
     lines = islice(decoded_lines(file, layout.encoding), first - 1, None)
     while piece := list(islice(lines, size)):
@@ -42,7 +42,7 @@ def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Block]:
             rows = split_rows(chain(piece, _noting(lines, extra)), layout.dialect, first)
             body = _as_frame(islice(rows, size), layout)
             first += len(extra)
-        yield Block(body, layout.names, layout.dialect.separator, layout.plain_utf8)
+        yield Sheet(body, layout.names, layout.dialect.separator, layout.plain_utf8)
         first += len(piece)
 
 

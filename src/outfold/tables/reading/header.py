@@ -6,7 +6,7 @@ from itertools import islice
 
 import pandas as pd
 
-from outfold.tables.reading.cells import GAPS_AMONG_VALUES, Block, tidy
+from outfold.tables.reading.cells import GAPS_AMONG_VALUES, Sheet, tidy
 from outfold.tables.reading.dates import looks_like_date
 from outfold.tables.reading.numbers import looks_like_number
 from outfold.tables.reading.options import Options
@@ -97,10 +97,10 @@ def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return len(words), len(words & below)
 
 
-def name_columns(block: Block, known_names: Collection[str]) -> pd.DataFrame:
+def name_columns(sheet: Sheet, known_names: Collection[str]) -> pd.DataFrame:
     """Name the columns, and drop empty rows and the empty columns that have no name."""
     known_by_key = {name_key(name): name for name in known_names}
-    body, written = block.body, [tidy(cell) for cell in block.header]
+    body, written = sheet.body, [tidy(cell) for cell in sheet.header]
     written += [""] * (body.shape[1] - len(written))
     positions: dict[str, int] = {}
     for position, cell in enumerate(written):

@@ -9,27 +9,27 @@ import pandas as pd
 import pyarrow as pa
 
 from outfold.tables.limits import check_columns, check_file_size, check_rows
-from outfold.tables.reading.cells import Block, as_text, rows_per_piece
+from outfold.tables.reading.cells import Sheet, as_text, rows_per_piece
 from outfold.tables.reading.decoding import Content
 
 PARQUET_START = b"PAR1\x15"
 _BUFFER_BYTES = 2**16
 
 
-def read_parquet(data: Content) -> Block:
+def read_parquet(data: Content) -> Sheet:
     with _parquet_file(pa.BufferReader(data)) as file:
         check_rows(file.metadata.num_rows)
         groups = map(file.metadata.row_group, range(file.num_row_groups))
         check_file_size(sum(group.total_byte_size for group in groups))
-        return _block(file.read(), first_row=1)
+        return _sheet(file.read(), first_row=1)
 
 
-def parquet_pieces(path: Path) -> Iterator[Block]:
+def parquet_pieces(path: Path) -> Iterator[Sheet]:
     # With a buffer, even one huge row group is read a little at a time.
     with _parquet_file(path, buffer_size=_BUFFER_BYTES, pre_buffer=False) as file:
         first_row = 1
         for batch in file.iter_batches(rows_per_piece(len(file.schema_arrow))):
-            yield _block(pa.Table.from_batches([batch]), first_row)
+            yield _sheet(pa.Table.from_batches([batch]), first_row)
             first_row += batch.num_rows
 
 
@@ -45,7 +45,7 @@ def _parquet_file(source: Any, **options: Any) -> Iterator[Any]:
         raise ValueError(f"The Parquet file is damaged ({error}). Export it again.") from error
 
 
-def _block(table: pa.Table, first_row: int) -> Block:
+def _sheet(table: pa.Table, first_row: int) -> Sheet:
     # pandas stores an unnamed index under such a name.
     kept = [at for at, name in enumerate(table.column_names) if not name.startswith("__index_lev")]
     table = table.select(kept)
@@ -58,7 +58,7 @@ def _block(table: pa.Table, first_row: int) -> Block:
         column = column.dictionary_encode() if name in categories else column
         columns[position] = pd.arrays.ArrowExtensionArray(column)
     rows = pd.RangeIndex(first_row, first_row + table.num_rows)
-    return Block(pd.DataFrame(columns).set_axis(rows), table.column_names)
+    return Sheet(pd.DataFrame(columns).set_axis(rows), table.column_names)
 
 
 def from_arrow(cells: pd.Series) -> pd.Series:

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from outfold.tables.reading.cells import Block
+from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
 from outfold.tables.reading.header import NO_ROWS, name_columns
 from outfold.tables.reading.notation import Clues
@@ -32,8 +32,8 @@ class Pieces:
             self._path, self._names = path, set(given.formats)
             self._source, self._reader = Source(Path(path).expanduser(), given), ColumnReader(given)
             self._only: Reading | None = None
-            blocks = self._blocks()
-            opening = list(islice(blocks, 2))
+            sheets = self._sheets()
+            opening = list(islice(sheets, 2))
             if not opening:
                 raise ValueError(NO_ROWS)
             self.separator, self.plain_utf8 = opening[0].separator, opening[0].plain_utf8
@@ -42,7 +42,7 @@ class Pieces:
                 self._only = Reading.of(cells, self.separator, self._reader)
                 ends = ends_of(self._only.frame.set_axis(cells.index))
             else:
-                ends = self._survey(chain(opening, blocks))
+                ends = self._survey(chain(opening, sheets))
             if not given.keep_totals:
                 refuse_totals_row(ends, (reading.frame for reading in self._readings()))
 
@@ -55,8 +55,8 @@ class Pieces:
             yield self._only
             return
         last_row = None
-        for block in self._blocks():
-            cells = name_columns(block, self._names)
+        for sheet in self._sheets():
+            cells = name_columns(sheet, self._names)
             reading = Reading.of(cells, self.separator, self._reader)
             if last_row is not None:
                 seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), self.separator)
@@ -64,12 +64,12 @@ class Pieces:
             yield reading
             last_row = cells.iloc[-1:]
 
-    def _survey(self, blocks: Iterator[Block]) -> pd.DataFrame:
+    def _survey(self, sheets: Iterator[Sheet]) -> pd.DataFrame:
         """Gather every piece's clues, and return the values at the two ends of the file."""
         clues: dict[str, Clues] = {}
         ends = None
-        for block in blocks:
-            cells = name_columns(block, self._names)
+        for sheet in sheets:
+            cells = name_columns(sheet, self._names)
             self._names.update(cells)  # A column without a name stays, even where it is empty.
             columns = self._reader.read_apart(cells)
             clues |= {name: clues.get(name, Clues()) | each.clues for name, each in columns.items()}
@@ -78,5 +78,5 @@ class Pieces:
         self._reader = replace(self._reader, clues=clues)
         return ends
 
-    def _blocks(self) -> Iterator[Block]:
-        return (block for block in self._source.pieces() if block.body.count().any())
+    def _sheets(self) -> Iterator[Sheet]:
+        return (sheet for sheet in self._source.pieces() if sheet.body.count().any())

@@ -46,7 +46,8 @@ class Reading:
     @classmethod
     def of(cls, cells: pd.DataFrame, separator: str | None, reader: ColumnReader) -> Self:
         columns = reader.read(cells, separator)
-        frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=False)
+        # A copy, since Arrow's memory cannot be written to.
+        frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=True)
         found = {name: column.format for name, column in columns.items()}
         kept = {
             name: format
@@ -119,10 +120,10 @@ def read_file(path: str | os.PathLike[str], **options: Any) -> Reading:
     """
     with naming_the_file(path):
         given = Options.of(options)
-        block = Source(Path(path).expanduser(), given).whole()
-        cells = name_columns(block, given.formats)
+        sheet = Source(Path(path).expanduser(), given).whole()
+        cells = name_columns(sheet, given.formats)
         check_rows(len(cells))
-        reading = Reading.of(cells, block.separator, ColumnReader(given))
+        reading = Reading.of(cells, sheet.separator, ColumnReader(given))
         if not given.keep_totals:
             refuse_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame])
         return reading

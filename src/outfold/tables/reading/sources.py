@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from outfold.tables.reading.cells import Block
+from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.decoding import OPENING_BYTES
 from outfold.tables.reading.delimited import delimited_pieces, read_delimited
 from outfold.tables.reading.layout import find_layout
@@ -23,7 +23,7 @@ class Source:
     path: Path
     options: Options
 
-    def whole(self) -> Block:
+    def whole(self) -> Sheet:
         data = read_bytes(self.path)
         if data[:5] == PARQUET_START:
             return read_parquet(data)
@@ -31,8 +31,8 @@ class Source:
             return read_workbook(data[:], self.options)
         return read_delimited(data, find_layout(data, self.options))
 
-    def pieces(self) -> Iterator[Block]:
-        """Blocks of rows. A small text file, a workbook or a pipe comes as one."""
+    def pieces(self) -> Iterator[Sheet]:
+        """The rows, some at a time. A small text file, a workbook or a pipe comes as one."""
         opening = b""
         if self.path.is_file():
             with opened(self.path) as file:

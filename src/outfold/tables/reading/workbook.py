@@ -7,13 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, Block, as_text, cell_text
+from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, Sheet, as_text, cell_text
 from outfold.tables.reading.dates import DATE_DTYPE
 from outfold.tables.reading.header import find_header, first_rows
 from outfold.tables.reading.options import Options
 
 
-def read_workbook(data: bytes, options: Options) -> Block:
+def read_workbook(data: bytes, options: Options) -> Sheet:
     """The cells, indexed by row number. Columns of numbers or of dates keep their type."""
     rows = dict(enumerate(_sheet_rows(data, options.sheet), start=1))
     spelt = ((number, [cell_text(cell) for cell in row]) for number, row in rows.items())
@@ -23,7 +23,7 @@ def read_workbook(data: bytes, options: Options) -> Block:
     below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
     columns = range(len(rows[1]))
     body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)
-    return Block(
+    return Sheet(
         pd.DataFrame({at: _typed(cells) for at, cells in body.items()}),
         head.get(header_row, []),
         plain_utf8=False,

@@ -37,9 +37,17 @@ def fixed_stack(n_rows: int) -> None:
     X, y = numbers(n_rows)
     stacks = StackerRegressor(MEMBERS, FOLDS, Ridge()), *at_each_n_jobs(PEER)
     fits = [partial(each.fit, X, y) for each in stacks]
-    ours, *theirs, alone = best_times(*fits, partial(members_alone, X, y), rounds=3, patience=3)
+    ours, *theirs, alone = best_times(*fits, partial(members_alone, X, y), rounds=5, patience=20)
     show(f"fit, {n_rows:,} rows: scikit-learn", ours, min(theirs))
     show(f"fit, {n_rows:,} rows: the members, packed", ours, alone / joblib.cpu_count())
+
+
+def before_any_worker(n_rows: int) -> None:
+    """A process's first small fits do not repay a worker's start, for either side."""
+    X, y = numbers(n_rows)
+    stacks = StackerRegressor(MEMBERS, FOLDS, Ridge(), n_jobs=1), PEER
+    fits = (partial(each.fit, X, y) for each in stacks)
+    compare(f"fit, {n_rows:,} rows, no workers: scikit-learn", *fits, patience=10)
 
 
 def blender_grid(n_rows: int) -> None:
@@ -66,6 +74,7 @@ def imports() -> None:
 
 if __name__ == "__main__":
     imports()
+    before_any_worker(500)
     fixed_stack(30_000)
     fixed_stack(500)
     blender_grid(3000)

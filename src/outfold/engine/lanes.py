@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 # The seconds of work that repay starting a worker, and handing the table to a warm one.
 COLD_START = 2.0
-WARM_START = 0.1
+WARM_START = 0.03
 
 Work = tuple[Job, Dataset]
 Helper = Worker | Cluster
@@ -66,7 +66,7 @@ class Lanes:
     def _help(self, lane: int) -> None:
         try:
             while not (self.isolated or self._repays_worker()):
-                if self.ended.wait(0.01):
+                if self.ended.wait(0.002 if any_worker_is_warm() else 0.01):
                     return
             while worker := self._worker(lane):
                 if worker.wake():
@@ -96,7 +96,8 @@ class Lanes:
         if self.pool.workers or any_worker_is_warm():
             return ahead > WARM_START
         # A first fit is slowed by imports, so a short one says little about the rest.
-        return elapsed > WARM_START and ahead > max(WARM_START, COLD_START - Lanes.seconds_alone)
+        least = COLD_START / 20
+        return elapsed > least and ahead > max(least, COLD_START - Lanes.seconds_alone)
 
     def _worker(self, lane: int) -> Helper | None:
         """This lane's worker, replaced if it has died. None once the run is over."""

@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -118,12 +119,17 @@ def any_worker_is_warm() -> bool:
 def _editable_code() -> dict[str, float]:
     """When each of the user's own imported files was last changed."""
     edited = {}
-    for name, module in list(sys.modules.items()):
-        path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and is_users(name):
+    for name in _users_modules(tuple(sys.modules)):
+        path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        if isinstance(path, str):
             with suppress(OSError):
                 edited[path] = Path(path).stat().st_mtime
     return edited
+
+
+@lru_cache(maxsize=1)
+def _users_modules(imported: tuple[str, ...]) -> list[str]:
+    return list(filter(is_users, imported))
 
 
 def _set_up(parent: int) -> None:

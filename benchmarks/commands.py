@@ -41,9 +41,9 @@ def main() -> None:
         compare(f"fit, {n_train:,} rows", fit, python("-c", FITTING), rounds=1)
         joblib.dump(load("model.outfold"), "model.pickle")
         predict = outfold("predict model.outfold new.csv --out out.csv")
-        compare(f"predict, {n_new:,} rows", predict, python("-c", PREDICTING))
+        compare(f"predict, rows: {n_new:,}", predict, python("-c", PREDICTING))
         evaluate = outfold("evaluate model.outfold new.csv")
-        compare(f"evaluate, {n_new:,} rows", evaluate, python("-c", SCORING))
+        compare(f"evaluate, rows: {n_new:,}", evaluate, python("-c", SCORING))
     compare("inspect", outfold("inspect model.outfold"), python("-c", OPENING))
 
 

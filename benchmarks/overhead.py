@@ -60,7 +60,7 @@ def blender_grid(n_rows: int) -> None:
 
     grid = GridSearchCV(PEER, {"final_estimator__alpha": PENALTIES}, cv=3)
     fits = [partial(each.fit, X, y) for each in at_each_n_jobs(grid)]
-    compare(f"12-point blender grid, {n_rows:,} rows", ours, *fits, rounds=1)
+    compare(f"12-point blender grid, {n_rows:,} rows", ours, *fits)
 
 
 def imports() -> None:

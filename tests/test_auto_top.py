@@ -44,7 +44,8 @@ def test_on_noise_the_second_layer_claims_no_gain(group_size):
     X, y = rng.normal(size=(2500, 12))[groups], rng.normal(size=2500)[groups]
     model = AutoStackRegressor(None, cv=3, learners=["lightgbm"], extra_models=[Ridge()])
     model.fit(X, y, groups=groups)
-    assert model.leaderboard_.loc["stack", "status"] in ("blend", "one member")
+    n_used = (model.leaderboard_["status"] == "used").sum()
+    assert model.leaderboard_.loc["stack", "status"] == ("blend" if n_used > 1 else "one member")
     assert -model.score_ > 0.99 * y.std()
 
 

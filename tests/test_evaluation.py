@@ -147,7 +147,7 @@ def test_the_models_own_metric_is_added_and_bad_rows_are_refused():
     stacker = StackerRegressor([Ridge()], scoring="neg_median_absolute_error", n_jobs=1).fit(X, y)
     expected = metrics.median_absolute_error(y_test, stacker.predict(X_test))
     assert_allclose(evaluate(stacker, X_test, y_test)["median absolute error"], expected)
-    with pytest.raises(ValueError, match=r"missing .* or infinite"):
+    with pytest.raises(ValueError, match=r"test target is missing \(NaN\) or infinite"):
         evaluate(stacker, X_test, y_test + np.inf)
     with pytest.raises(ValueError, match="non-negative"):
         evaluate(stacker, X_test, y_test, -np.ones(len(y_test)))

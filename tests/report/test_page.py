@@ -137,7 +137,7 @@ def test_bad_input_is_refused(regression, binary, tmp_path):
         ((model, X), ValueError, "both X_test and y_test"),
         ((model, X, y[:5]), ValueError, "300 rows but its target has 5"),
         ((model, X[:0], y[:0]), ValueError, "table is empty"),
-        ((model, X, y.shift()), ValueError, "or infinite in 1 of 300"),
+        ((model, X, y.shift()), ValueError, r"missing \(NaN\) or infinite in 1 of 300"),
         ((model, X, X["district"]), ValueError, "must hold numbers"),
         ((model, X.drop(columns="area"), y), ValueError, "no column 'area'"),
         ((binary.model, binary.X, binary.y.str.upper()), ValueError, "not one of the training"),

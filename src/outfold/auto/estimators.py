@@ -12,6 +12,7 @@ from sklearn.utils import Tags, check_array
 from outfold.auto.plan import Plan, Result
 from outfold.auto.portfolio import LEARNER_NAMES, PORTFOLIO
 from outfold.auto.sizing import affordable_folds, notes_on_members
+from outfold.auto.timetable import is_users_model
 from outfold.auto.top import BLEND_CELLS
 from outfold.auto.training import Claim
 from outfold.engine.dataset import Dataset
@@ -78,7 +79,7 @@ class _AutoStack(ChosenStack):
         self.notes_ += [
             f"There was no time to finish your model {run.member.name!r}."
             for run, reason in result.unfinished.items()
-            if reason == "out of time" and not run.member.is_built_in
+            if reason == "out of time" and is_users_model(run)
         ]
         self.column_kinds_, self.left_out_ = encoder.kinds, encoder.left_out
         blocks = {run.member.name: run.oof() for run in result.runs if run.complete}

@@ -95,10 +95,11 @@ class Training:
         They then get the second wave, and the learners need not wait.
         """
         users = list(filter(is_users_model, self.claims))
-        is_short = seconds_until(self.deadline) < _SHORT_BUDGET
-        return (
-            users if is_short and 0 < len(users) < len(self.claims) and self.pool.warm_up() else []
-        )
+        has_both_kinds = 0 < len(users) < len(self.claims)
+        if not has_both_kinds or seconds_until(self.deadline) >= _SHORT_BUDGET:
+            return []
+        had_to_start = self.pool.warm_up()
+        return users if had_to_start else []
 
     def _next_wave(
         self, waiting: list[MemberRun], complete: list[MemberRun], end: float

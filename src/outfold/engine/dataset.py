@@ -133,7 +133,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
     weights = np.asarray(sample_weight, dtype=float)
-    if weights.shape != (n_rows,) or not np.isfinite(weights).all() or weights.min() < 0:
+    if weights.shape != (n_rows,) or not (weights.min() >= 0 and weights.sum() < np.inf):
         raise ValueError(
             f"sample_weight must be a finite, non-negative number for each of the {n_rows} rows."
         )

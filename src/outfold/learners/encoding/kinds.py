@@ -9,6 +9,7 @@ import pandas as pd
 from pandas.api import types
 
 from outfold.tables.reading import ColumnFormat, infer_format
+from outfold.tables.reading.header import are_made_up
 
 _IDENTIFIER_NAME = re.compile(r"(^|[\W_])(id|uuid|guid|key|index|idx|row|unnamed)($|[\W_\d])", re.I)
 _CODE_NAME = re.compile(r"zip|postal|postcode|(^|[\W_])(code|id|fips)$", re.I)
@@ -63,11 +64,11 @@ def column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
 
 def _saved_index(frame: pd.DataFrame) -> list[str]:
     """pandas and R save the row labels first, with no name. `read_table` calls that column_1."""
-    has_header = any(not re.fullmatch(r"column_\d+", str(name)) for name in frame.columns)
+    has_header = not are_made_up(frame.columns)
     return ["column_1"] if has_header and frame.columns[0] == "column_1" else []
 
 
-def _reason_to_leave_out(column: pd.Series, kind: str, is_index: bool = False) -> str | None:
+def _reason_to_leave_out(column: pd.Series, kind: str, is_index: bool) -> str | None:
     is_label = is_index or _has_id_name(column)
     if kind == "number" and types.is_numeric_dtype(column):
         varies = column.iloc[:_SAMPLE_ROWS].nunique() > 1

@@ -62,7 +62,7 @@ def as_text(cells: pd.Series) -> pd.Series:
 
 
 def arrow_of(text: pd.Series) -> pa.ChunkedArray:
-    """A call to Arrow costs a tenth of one to pandas, which tells in a table of many columns."""
+    """A call to Arrow costs less than one to pandas, which tells in a table of many columns."""
     return pa.chunked_array(text.array.__arrow_array__())
 
 

@@ -43,7 +43,7 @@ def find_header(head: Rows, options: Options) -> int:
         matches = {at: len(known_keys & set(map(name_key, row))) for at, row in head.items()}
         if 2 * max(matches.values()) > len(known_keys):
             return max(matches, key=matches.__getitem__)
-        if all(re.fullmatch(r"column_\d+", name) for name in known_names):
+        if are_made_up(known_names):
             return NO_HEADER
     return _guess_header(head)
 
@@ -123,6 +123,11 @@ def name_columns(sheet: Sheet, known_names: Collection[str]) -> pd.DataFrame:
     if table.empty:
         raise ValueError(NO_ROWS)
     return table
+
+
+def are_made_up(names: Iterable[object]) -> bool:
+    """Whether these are the names that a file without a header gets."""
+    return all(re.fullmatch(r"column_\d+", str(name)) for name in names)
 
 
 def name_key(name: str) -> str:

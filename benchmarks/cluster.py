@@ -14,11 +14,11 @@ from distributed import Client, LocalCluster
 from sklearn.dummy import DummyRegressor
 
 from outfold import out_of_fold
-from outfold.engine.dataset import Dataset
-from outfold.engine.folds import split
-from outfold.engine.jobs import run_job
-from outfold.engine.members import make_member
-from outfold.engine.runs import MemberRun
+from outfold.core.dataset import Dataset
+from outfold.core.folds import split
+from outfold.execution.jobs import run_job
+from outfold.execution.runs import MemberRun
+from outfold.members.member import make_member
 
 WORKERS, MEMBERS, FOLDS = 16, 20, 10
 

@@ -86,13 +86,13 @@ def auto(label: str, X: Any, y: Any) -> None:
     model = AutoStackClassifier(BUDGET)
     show(f"{label}: auto, fit against its budget", seconds(partial(model.fit, X, y)), BUDGET)
     stack = model.stack_
-    learners = [each.estimator for name in stack.top.weights for each in stack.members[name]]
+    learners = [each for name in stack.combiner.members for each in stack.members[name]]
     for size, rows in (("one row", X[:1]), ("all rows", X)):
         table = stack.encoder.transform(to_pandas(rows))
         compare(
             f"{label}: auto, {size}",
             partial(model.predict_proba, rows),
-            lambda table=table: [each.decision_function(table) for each in learners],
+            lambda table=table: [each.predict(table) for each in learners],
             patience=0.2,
         )
 

@@ -1,8 +1,8 @@
 import pytest
 from helpers import Spy
 
-from outfold.engine import lanes
-from outfold.engine.workers import Worker
+from outfold.execution import pool
+from outfold.execution.workers import Worker
 
 
 @pytest.fixture
@@ -15,8 +15,8 @@ def spied():
 @pytest.fixture
 def eager_workers(monkeypatch):
     """A worker that is already running and joins even the smallest fit."""
-    monkeypatch.setattr(lanes, "COLD_START", 0.0)
-    monkeypatch.setattr(lanes, "WARM_START", 0.0)
+    monkeypatch.setattr(pool, "COLD_START", 0.0)
+    monkeypatch.setattr(pool, "WARM_START", 0.0)
     worker = Worker.acquire()
     assert worker.wake()
     worker.release()

@@ -12,7 +12,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from outfold import AutoStackClassifier, AutoStackRegressor
 from outfold.cli.demo import generated_flats
-from outfold.engine.workers import Worker, stop_idle_workers
+from outfold.execution.workers import Worker, stop_idle_workers
 
 QUICK = {"time_budget": None, "cv": 3, "learners": ["linear", "lightgbm_shallow"], "n_jobs": 1}
 

@@ -11,10 +11,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import log_loss, root_mean_squared_error
 
 from outfold import AutoStackClassifier, AutoStackRegressor, evaluate
-from outfold.blending.blend import Blend
+from outfold.core.objectives import BinaryLogLoss
+from outfold.ensemble.combiners import GeometricBlend
 from outfold.learners import base
-from outfold.metrics import Metric
-from outfold.tasks import Classification
 
 
 def patchwork(n_rows, seed):
@@ -53,10 +52,10 @@ def test_a_blend_of_two_classes_is_calibrated():
     rng = np.random.default_rng(0)
     logits = 2 * rng.normal(size=(20_000, 1))
     truth = (rng.random((20_000, 1)) < expit(logits)).astype(float)
-    blocks, metric = {"timid": expit(logits / 2)}, Metric.of(None, Classification(np.arange(2)))
-    blend = Blend.fit(blocks, truth, None, metric, style="geometric")
-    assert_allclose(blend.apply(blocks), expit(logits), atol=0.02)
-    assert log_loss(truth, blend.apply(blocks)) < log_loss(truth, blocks["timid"])
+    blocks = {"timid": expit(logits / 2)}
+    blend = GeometricBlend().fit(blocks, truth, np.ones(20_000), BinaryLogLoss())
+    assert_allclose(blend.predict(blocks), expit(logits), atol=0.02)
+    assert log_loss(truth, blend.predict(blocks)) < log_loss(truth, blocks["timid"])
 
 
 def test_spare_time_buys_repeated_folds_and_refits():
@@ -64,8 +63,8 @@ def test_spare_time_buys_repeated_folds_and_refits():
     model = AutoStackClassifier(600, learners=["neural_net_short"]).fit(X, pl.Series(y))
     assert len(model.stack_.members["neural_net_short"]) == 16
     model = AutoStackRegressor(600, learners=["kernel_ridge"]).fit(X, pl.Series(y))
-    refits = [each.estimator for each in model.stack_.members["kernel_ridge"]]
-    assert [len(each.regions_[0].points) for each in refits] == [120] * 3
+    refits = [each.predictor for each in model.stack_.members["kernel_ridge"]]
+    assert [len(each.regions[0].points) for each in refits] == [120] * 3
 
 
 def test_a_wide_table_is_screened_inside_each_fold():
@@ -80,7 +79,7 @@ def test_a_wide_table_is_screened_inside_each_fold():
 
 def test_a_long_table_is_sampled_and_the_notes_say_so(monkeypatch):
     monkeypatch.setattr(base, "_CELLS_ALWAYS_KEPT", 0)
-    monkeypatch.setattr("outfold.learners.linear.LinearModel.most_cells", 7 * 300)
+    monkeypatch.setattr("outfold.learners.linear.LinearModel.max_cells", 7 * 300)
     X, y = regression_table(1200)
     model = AutoStackRegressor(None, cv=2, learners=["linear"], n_jobs=1).fit(X, y)
     assert model.notes_ == ["To save time and memory, linear used 25% of its training rows."]

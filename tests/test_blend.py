@@ -8,13 +8,13 @@ from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 from outfold import StackerRegressor
-from outfold.blending.calibration import Calibration
-from outfold.blending.weights import (
+from outfold.core.blend_weights import (
     absolute_loss_weights,
     geometric_weights,
     log_loss_weights,
     squared_loss_weights,
 )
+from outfold.ensemble.calibration import Calibration
 
 
 @pytest.mark.parametrize("seed", range(5))

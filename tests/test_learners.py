@@ -1,48 +1,58 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
 from scipy.spatial.distance import cdist
-from sklearn.base import clone
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
 
-from outfold.auto.portfolio import PORTFOLIO
-from outfold.engine.dataset import Dataset
-from outfold.engine.estimates import estimate
+from outfold.core.dataset import Dataset
+from outfold.core.estimates import estimate
+from outfold.core.metrics import Metric, Predictions
+from outfold.core.objectives import OBJECTIVES, SquaredError
 from outfold.learners import kernel_ridge
-from outfold.learners.crossed_linear import CrossedLinear
-from outfold.learners.encoding.table import EncodedTable
-from outfold.learners.encoding.words import Vocabulary
-from outfold.learners.features.neighbours import Neighbours
-from outfold.learners.features.target_means import TargetMeans
-from outfold.learners.features.text_score import TextScore, ridge
-from outfold.learners.linear import LinearModel
-from outfold.learners.network import Network
-from outfold.learners.neural_net import NeuralNet
-from outfold.learners.objectives import mean_loss, slopes
-from outfold.learners.sample import Sample
-from outfold.learners.screening import Screen
-from outfold.metrics import Metric
-from outfold.predictions import Predictions
+from outfold.learners.base import LearnerMember
+from outfold.learners.encoding import EncodedTable
+from outfold.learners.linear import CrossedLinear, LinearModel
+from outfold.learners.neighbours import Neighbours
+from outfold.learners.nets import Network, NeuralNet
+from outfold.learners.portfolio import PORTFOLIO
+from outfold.learners.screening import ColumnSelection
+from outfold.learners.target_features import TargetMeans, TextScore, ridge
+from outfold.learners.training import Sample
+from outfold.learners.words import Vocabulary
 
 LEARNERS = {recipe.name: recipe.learner for recipe in PORTFOLIO}
 
 
+def as_table(X):
+    return EncodedTable(X.astype(np.float32), np.empty((len(X), 0), dtype=np.int32))
+
+
+def fitted(learner, table, y, weights=None):
+    """A function that predicts, from a fit that stops on rows which it sets aside."""
+    data = Dataset.checked(table, y, "regressor", weights)
+    member = LearnerMember.of("learner", learner, Metric.of(None, data.task), seed=0)
+    model = member.fit(data, np.arange(len(y)), None, threads=1, seconds=None).model
+    return lambda rows: model.predict(rows)[:, 0]
+
+
 def sample_of(table, y, groups=None):
     data = Dataset.checked(table, y, "regressor", groups=groups)
-    return Sample(data, y[:, None].astype(np.float32), np.ones(len(y), np.float32), 0)
+    return Sample(
+        data, y[:, None].astype(np.float32), np.ones(len(y), np.float32), 0, SquaredError()
+    )
 
 
-@pytest.mark.parametrize(
-    ("objective", "width"), [("squared", 1), ("absolute", 1), ("binary", 1), ("multiclass", 3)]
-)
-def test_the_nets_gradients_match_finite_differences(objective, width):
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda each: type(each).__name__)
+def test_the_nets_gradients_match_finite_differences(objective):
+    rng, width = np.random.default_rng(0), 3 if objective.link.name == "softmax" else 1
     sizes = [4, 5, 5, width]
     network = Network(sizes, rng.normal(size=Network(sizes).flat.size))
     inputs, weights = rng.normal(size=(7, 4)), rng.random(7)
@@ -50,14 +60,16 @@ def test_the_nets_gradients_match_finite_differences(objective, width):
     masks = [2.0 * (rng.random((7, 5)) < 0.7) for _ in range(2)]
 
     def loss(flat):
-        return mean_loss(objective, Network(sizes, flat).forward(inputs, masks), truth, weights)
+        return objective.mean_loss(Network(sizes, flat).forward(inputs, masks), truth, weights)
 
     gradient = network.like()
-    network.backward(slopes(objective, network.forward(inputs, masks), truth, weights), gradient)
+    network.backward(
+        objective.mean_gradient(network.forward(inputs, masks), truth, weights), gradient
+    )
     steps = 1e-6 * np.eye(network.flat.size)
     numeric = [(loss(network.flat + step) - loss(network.flat - step)) / 2e-6 for step in steps]
     assert_allclose(gradient.flat, numeric, atol=1e-6)
-    assert_allclose(network.predict(inputs), network.forward(inputs, []))
+    assert_allclose(network.predictor(None).output(inputs), network.forward(inputs, []))
 
 
 @pytest.mark.parametrize("name", [name for name in LEARNERS if name != "neural_net_log"])
@@ -66,10 +78,10 @@ def test_each_learner_recovers_a_known_function_and_heeds_weights(name):
     X = rng.uniform(-2, 2, size=(900, 3))
     y = np.abs(X[:, 0]) + X[:, 1]
     spoilt = np.arange(600) % 3 == 0
-    learner = clone(LEARNERS[name]).set_params(random_state=0)
-    learner.set_params(**{"epochs": 30} if "epochs" in learner.get_params() else {})
-    learner.fit(X[:600], y[:600] + 3 * spoilt, sample_weight=np.where(spoilt, 1e-4, 1))
-    assert r2_score(y[600:], learner.predict(X[600:])) > 0.9
+    learner = LEARNERS[name]
+    learner = replace(learner, epochs=30) if isinstance(learner, NeuralNet) else learner
+    predict = fitted(learner, as_table(X[:600]), y[:600] + 3 * spoilt, np.where(spoilt, 1e-4, 1))
+    assert r2_score(y[600:], predict(as_table(X[600:]))) > 0.9
 
 
 def test_the_kernel_solver_equals_sklearns():
@@ -138,7 +150,7 @@ def test_the_crossed_model_learns_what_only_a_pair_of_levels_shows():
     y = rng.normal(size=(11, 11))[levels[:, 0], levels[:, 1]]
     table = EncodedTable(np.empty((3000, 0), np.float32), levels)
     scores = [
-        r2_score(y[2000:], learner.fit(table[:2000], y[:2000]).predict(table[2000:]))
+        r2_score(y[2000:], fitted(learner, table[:2000], y[:2000])(table[2000:]))
         for learner in (LinearModel(), CrossedLinear(penalty=0.1))
     ]
     assert scores[0] < 0.4 < 0.95 < scores[1]
@@ -147,7 +159,8 @@ def test_the_crossed_model_learns_what_only_a_pair_of_levels_shows():
 def test_a_log_link_recovers_a_product_and_stays_positive():
     X = np.random.default_rng(0).uniform(-1, 1, (900, 2))
     y = 50 * np.exp(2 * X[:, 0] + X[:, 1])
-    predicted = NeuralNet(log_link=True, epochs=40).fit(X[:600], y[:600]).predict(X[600:])
+    predict = fitted(NeuralNet(log_link=True, epochs=40), as_table(X[:600]), y[:600])
+    predicted = predict(as_table(X[600:]))
     assert predicted.min() > 0
     assert r2_score(y[600:], predicted) > 0.98
 
@@ -155,18 +168,18 @@ def test_a_log_link_recovers_a_product_and_stays_positive():
 def test_neighbours_find_the_plane_and_equal_a_nearest_neighbour_mean():
     X = np.random.default_rng(0).random((2200, 4), dtype=np.float32)
     y = np.sin(12 * X[:, 1]) * np.sin(12 * X[:, 3])
-    neighbours, _ = Neighbours.fit(sample_of(EncodedTable.of(X[:2000]), y[:2000]), [0, 1, 2, 3])
+    neighbours, _ = Neighbours.fit(sample_of(as_table(X[:2000]), y[:2000]), [0, 1, 2, 3])
     assert neighbours.plane.tolist() == [1, 3]
     points = neighbours.scaling.transform(X[:, [1, 3]])
     expected = KNeighborsRegressor(3).fit(points[:2000], y[:2000]).predict(points[2000:])
-    assert_allclose(neighbours.transform(EncodedTable.of(X[2000:]))[:, 0], expected, atol=1e-5)
+    assert_allclose(neighbours.transform(as_table(X[2000:]))[:, 0], expected, atol=1e-5)
 
 
-def test_screening_keeps_slopes_v_shapes_gaps_and_levels():
+def test_screening_keeps_slopes_v_shapes_missing_values_and_levels():
     rng = np.random.default_rng(0)
     numbers, levels = rng.normal(size=(1000, 300)), rng.integers(1, 9, (1000, 50))
     numbers[rng.random(1000) < 0.3, 250] = np.nan
     y = numbers[:, 7] + 2 * np.abs(numbers[:, 140]) + 2 * np.isnan(numbers[:, 250])
     y += 2 * (levels[:, 4] % 2)
-    screen = Screen.fit(EncodedTable(numbers, levels), y[:, None], np.ones(1000), 4)
+    screen = ColumnSelection.fit(EncodedTable(numbers, levels), y[:, None], np.ones(1000), 4)
     assert (screen.numbers.tolist(), screen.levels.tolist()) == ([7, 140, 250], [4])

@@ -4,13 +4,13 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from outfold.auto.estimators import AutoStackClassifier, AutoStackRegressor
-    from outfold.engine.cache import cache_size, clear_cache
-    from outfold.engine.oof import OutOfFold, out_of_fold
+    from outfold.evaluation import evaluate
+    from outfold.execution.cache import cache_size, clear_cache
     from outfold.report import write_report
-    from outfold.search.estimators import StackSearchClassifier, StackSearchRegressor
-    from outfold.stacking.evaluation import evaluate
+    from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
+    from outfold.stacking.out_of_fold import OutOfFold, out_of_fold
+    from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
     from outfold.stacking.stackers import StackerClassifier, StackerRegressor
     from outfold.storage.model_file import load, save
     from outfold.tables.reading import read_table
@@ -47,24 +47,24 @@ __all__ = [
 
 # Imported on first use, so that `outfold --help` does not wait for scikit-learn.
 _MODULES = {
-    "AutoStackClassifier": "auto.estimators",
-    "AutoStackRegressor": "auto.estimators",
+    "AutoStackClassifier": "stacking.auto",
+    "AutoStackRegressor": "stacking.auto",
     "CountVectorizerWrapper": "transformers",
     "GraphPipeline": "stacking.graph",
     "NumImputer": "transformers",
     "NumericalEncoder": "transformers",
-    "OutOfFold": "engine.oof",
+    "OutOfFold": "stacking.out_of_fold",
     "OutSamplerTransformer": "stacking.graph",
     "PassThrough": "transformers",
-    "StackSearchClassifier": "search.estimators",
-    "StackSearchRegressor": "search.estimators",
+    "StackSearchClassifier": "stacking.search.estimators",
+    "StackSearchRegressor": "stacking.search.estimators",
     "StackerClassifier": "stacking.stackers",
     "StackerRegressor": "stacking.stackers",
-    "cache_size": "engine.cache",
-    "clear_cache": "engine.cache",
-    "evaluate": "stacking.evaluation",
+    "cache_size": "execution.cache",
+    "clear_cache": "execution.cache",
+    "evaluate": "evaluation",
     "load": "storage.model_file",
-    "out_of_fold": "engine.oof",
+    "out_of_fold": "stacking.out_of_fold",
     "read_table": "tables.reading",
     "save": "storage.model_file",
     "write_report": "report",

@@ -7,7 +7,7 @@ import pytest
 from sklearn.metrics import mean_absolute_error
 
 from outfold import AutoStackRegressor, cache_size, load
-from outfold.cli.giveaways import giveaways
+from outfold.tables.leaks import giveaways
 
 QUICK = "--time 0.3 --jobs 1"
 
@@ -45,7 +45,8 @@ def test_the_plan_comes_before_the_work_and_the_result_after(fitted, new):
 def test_the_saved_model_holds_no_pickle():
     with zipfile.ZipFile("large.outfold") as archive:
         assert not [name for name in archive.namelist() if "pickle" in name]
-    assert load("large.outfold").training_table_["left_out"] == {
+    profile = load("large.outfold").profile_
+    assert profile.source.set_aside | profile.left_out == {
         "rent": "--drop",
         "flat_id": "identifier",
     }

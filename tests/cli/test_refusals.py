@@ -5,7 +5,7 @@ import pytest
 from scipy import sparse
 
 from outfold.cli import main
-from outfold.engine.dataset import Dataset
+from outfold.core.dataset import Dataset
 from outfold.tables import limits
 
 FIT = "fit flats.csv --target rent"

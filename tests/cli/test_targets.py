@@ -10,7 +10,7 @@ from sklearn.metrics import f1_score
 from outfold import load
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.preparing import prepare
-from outfold.tables import overlap
+from outfold.tables import leaks
 
 QUICK = "--time 0.3 --jobs 1"
 
@@ -69,15 +69,15 @@ def test_training_rows_among_test_rows_are_noticed(run, fitted, flats, new, fold
 
 
 def test_overlap_is_judged_from_a_sample_and_against_chance(monkeypatch):
-    monkeypatch.setattr(overlap, "_MOST_HASHES", 200)
+    monkeypatch.setattr(leaks, "_MAX_HASHES", 200)
     rng = np.random.default_rng(0)
     y = rng.integers(0, 2, 2000)
     for values, is_noticed in ((rng.random(2000), True), (rng.integers(0, 9, 2000), False)):
         X = pd.DataFrame({"x": values})
-        seen = overlap.seen_rows(X[:1000], y[:1000])
-        assert len(seen["hashes"]) <= 200
-        assert overlap.overlap_caution(seen, X[1000:], y[1000:]) is None
-        assert bool(overlap.overlap_caution(seen, X[800:], y[800:])) == is_noticed
+        seen = leaks.RowHashes.of(X[:1000], y[:1000])
+        assert len(seen.hashes) <= 200
+        assert seen.caution(X[1000:], y[1000:]) is None
+        assert bool(seen.caution(X[800:], y[800:])) == is_noticed
 
 
 def test_the_chosen_metric_is_shown_for_a_second_sheet(run, flats):
@@ -102,14 +102,14 @@ def test_the_first_column_of_a_file_without_a_header_is_a_feature(folder):
     sizes = np.random.default_rng(0).permutation(100)
     pd.DataFrame({"size": sizes, "y": sizes % 7}).to_csv("bare.csv", header=False, index=False)
     data = prepare(folder / "bare.csv", FitOptions("column_2"), ReadOptions(header=0))
-    assert list(data.record["features"]) == ["column_1"]
+    assert list(data.profile.columns) == ["column_1"]
 
 
 def test_a_date_that_gives_the_target_away_is_offered_as_the_time(folder, capsys):
     table = pd.DataFrame({"day": pd.date_range("2020-01-01", periods=200), "y": np.arange(200.0)})
     prepared(folder, table)
     assert "name it as --time-column" in capsys.readouterr().err
-    assert prepared(folder, table, time_column="day").record["giveaways"] == []
+    assert prepared(folder, table, time_column="day").profile.giveaways == []
 
 
 def test_f1_for_three_classes_is_their_mean(flats, run):

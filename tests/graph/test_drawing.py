@@ -8,8 +8,8 @@ from sklearn.linear_model import Ridge
 from sklearn.neighbors import KNeighborsRegressor
 
 from outfold import GraphPipeline, PassThrough, StackerRegressor
-from outfold.drawing import Edge, Node, to_dot, to_svg
 from outfold.stacking.diagram import stack_diagram
+from outfold.stacking.drawing import Box, Edge, to_dot, to_svg
 
 GRAPH = GraphPipeline(
     {"select": SelectKBest(), "ridge": Ridge(), "pass": PassThrough(), "top": Ridge()},
@@ -42,7 +42,7 @@ def test_boxes_stay_apart_and_inside_the_picture():
 
 def test_names_are_escaped():
     name = '<b a="\\">&'
-    nodes, edges = [Node(name, name, name), Node("b", "b\x00")], [Edge(name, "b", name)]
+    nodes, edges = [Box(name, name, name), Box("b", "b\x00")], [Edge(name, "b", name)]
     assert texts(to_svg(nodes, edges)) == [name, name, name, "b "]
     assert r'"<b a=\"\\\">&" -> "b"' in to_dot(nodes, edges)
 

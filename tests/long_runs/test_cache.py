@@ -30,8 +30,8 @@ from outfold import (
     clear_cache,
     out_of_fold,
 )
-from outfold.engine import pool
-from outfold.engine.fingerprint import fingerprint
+from outfold.execution import pool
+from outfold.execution.fingerprint import fingerprint
 
 X, y = regression_table()
 

@@ -17,8 +17,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.linear_model import Ridge
 
 from outfold import StackerRegressor
-from outfold.engine.dataset import Dataset
-from outfold.engine.transport import parcel_of
+from outfold.core.dataset import Dataset
+from outfold.execution.shared_dataset import shared_copy_of
 
 pytestmark = pytest.mark.skipif(
     joblib.cpu_count() < 2 or os.name != "posix", reason="needs two cores and POSIX signals"
@@ -91,7 +91,7 @@ def test_a_member_that_kills_its_process_costs_only_its_own_fits():
 def test_a_large_table_is_mapped_by_workers_and_not_sent():
     frame = pd.DataFrame(np.random.default_rng(0).random((100_000, 6))).assign(word="some text")
     data = Dataset.checked(frame, frame[0], "regressor")
-    parcel = parcel_of(data)
+    parcel = shared_copy_of(data)
     assert len(parcel.pickled) < 10_000
     pd.testing.assert_frame_equal(parcel.open().X, frame)
     del data

@@ -15,8 +15,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 from outfold import StackerRegressor, out_of_fold
-from outfold.engine import workers
-from outfold.engine.fingerprint import fingerprint
+from outfold.execution import workers
+from outfold.execution.fingerprint import fingerprint
 
 pytestmark = pytest.mark.skipif(joblib.cpu_count() < 2, reason="needs two cores")
 X, y = regression_table()
@@ -67,7 +67,7 @@ def test_a_warm_worker_follows_the_folder_and_a_dead_one_is_replaced(own, tmp_pa
     Path("here").touch()
     assert 0 not in in_workers(own.Where())
     for worker in workers._idle:
-        worker._executor.shutdown(kill_workers=True)
+        worker._process.terminate()
     assert not in_workers(own.Where()) & {0, *own.Where().predict(X)}
 
 

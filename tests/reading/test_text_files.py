@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 from pandas.testing import assert_frame_equal
 
-from outfold.tables.reading import decoding, read_file, read_table, unpacking
+from outfold.tables.reading import decoding, read_file, read_table
 
 TEXT = 'city,price,rooms\nZürich,12.5,3\n"Köln, Süd",7.25,2\nLyon,,4\n'
 TABLE = pd.DataFrame(
@@ -172,7 +172,7 @@ def test_paths_that_are_not_tables(write, tmp_path):
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_large_file_is_read_past_its_opening(write, monkeypatch, encoding):
     monkeypatch.setattr(decoding, "OPENING_BYTES", 2000)
-    monkeypatch.setattr(unpacking, "_MAPPED_FROM_BYTES", 2000)
+    monkeypatch.setattr(decoding, "_MAPPED_FROM_BYTES", 2000)
     table = pd.concat([TABLE] * 200, ignore_index=True)
     assert_frame_equal(read_table(write(table.to_csv(index=False), encoding=encoding)), table)
 

@@ -12,8 +12,8 @@ from sklearn.linear_model import Ridge
 
 from outfold import StackerRegressor, StackSearchRegressor
 from outfold.cli.demo import generated_flats
+from outfold.ensemble.result import figure
 from outfold.report.diagnostics import calibration_points, confusion
-from outfold.stacking.verdict import figure
 
 DIGITS = 1e-3
 
@@ -89,7 +89,7 @@ def test_without_test_rows_the_fits_own_rows_serve(report, regression):
 
 
 def held_out_errors(model):
-    return np.exp(model._held_out.block[:, 0]) - model._held_out.target
+    return np.exp(model.result_.held_out.block[:, 0]) - model.result_.held_out.target
 
 
 @pytest.mark.parametrize("searched", [False, True])

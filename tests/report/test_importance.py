@@ -32,7 +32,7 @@ def test_importance_is_that_of_the_known_function(case_of, container):
 
 def test_the_few_that_matter_are_found_among_many(case_of, monkeypatch):
     monkeypatch.setattr(importance, "SECONDS", 1e6)
-    monkeypatch.setattr(importance, "_MOST_GROUPS", 8)
+    monkeypatch.setattr(importance, "_MAX_GROUPS", 8)
     page = linear_case(case_of, np.asarray, 150).page
     assert list(page.column("importance", 2))[:2] == ["x1", "x149"]
     assert "of 150 columns" in page.text("importance")

@@ -3,6 +3,7 @@
 import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -21,6 +22,7 @@ from sklearn.svm import LinearSVC
 from outfold import GraphPipeline, StackerClassifier, StackerRegressor, load, save
 from outfold.cli.demo import generated_flats
 from outfold.report import plots, write_report
+from outfold.tables.profile import SourceFile
 from outfold.tables.reading import ColumnFormat
 
 
@@ -51,7 +53,8 @@ def test_how_the_columns_were_read(report, regression):
         "area": ColumnFormat("number", ",", unit="m²"),
         "listed": ColumnFormat("date", dayfirst=True),
     }
-    model.training_table_ = {"target": "Miete", "formats": formats, "left_out": {"owner": "groups"}}
+    source = SourceFile("Miete", None, formats, {"owner": "groups"})
+    model.result_ = replace(model.result_, profile=replace(model.profile_, source=source))
     page = report(model)
     assert page.rows["columns"][1:4] == [
         ["flat_id", "left out", "identifier"],

@@ -3,23 +3,29 @@
 For a new format or a new learner, run this file with the folder's name. It adds what is missing.
 """
 
+import inspect
+import json
 import re
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import saved_examples as examples
 from numpy.testing import assert_allclose
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load, save
 from outfold.cli import main
-from outfold.storage.classes import CLASSES
-from outfold.storage.manifest import FORMAT
+from outfold.report import plots
+from outfold.storage.kinds import STORED
+from outfold.storage.model_file import FORMAT, read_manifest
 
 HERE = Path(__file__).parent
 FILES = sorted(HERE.glob("format_*/*.outfold"))
+EVERY_KIND = sorted(HERE.glob("format_*/every_kind/*.outfold"))
 
 
 def outputs(model, rows):
@@ -45,10 +51,60 @@ def test_the_command_line_reads_it(folder, tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "p.csv")["prediction"], expected, rtol=1e-4)
 
 
-def test_todays_files_hold_every_class():
-    files = HERE.glob(f"format_{FORMAT}/*.outfold")
-    text = "".join(zipfile.Path(path, "model.json").read_text() for path in files)
-    assert set(re.findall(r'"instance": \["(\w+)"', text)) == set(CLASSES)
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
+@pytest.mark.parametrize("saved_again", [False, True], ids=["as it is", "saved again"])
+@pytest.mark.parametrize("path", EVERY_KIND, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
+def test_it_opens_whole(path, saved_again, tmp_path, monkeypatch):
+    if "notebook" in path.stem and not saved_by_this_python(path):
+        pytest.skip("a class from a notebook is stored as bytecode")
+    expected, rows = json.loads(path.with_suffix(".json").read_text()), path.with_name("rows.csv")
+    for plot in ("predicted_against_actual", "residuals", "roc", "calibration"):
+        monkeypatch.setattr(plots, plot, lambda *_: "")  # They are slow, and hold no text.
+    if saved_again:
+        save(load(path, trust=True), path := tmp_path / "again.outfold")
+    X, y = examples.inputs(pd.read_csv(rows), expected["features"], expected["target"])
+    seen = examples.observed(load(path, trust=True), X, y)
+    for page, old in zip(
+        seen.pop("reports", ()), expected["python"].pop("reports", ()), strict=True
+    ):
+        assert not Counter(figures_in(old)) - Counter(figures_in(page))
+    assert_same(seen, expected["python"])
+    if "commands" in expected:
+        printed = examples.observed_by_commands(path, rows)
+        for facts in (printed, expected["commands"]):
+            del facts["inspect"]["versions"]
+        assert_same(printed, expected["commands"])
+
+
+def saved_by_this_python(path):
+    version = read_manifest(path)["versions"]["python"]
+    return version.startswith("{}.{}.".format(*sys.version_info))
+
+
+def figures_in(page):
+    """The wording of a page may change, but not what it measures."""
+    return re.findall(r"\d[\d,]*(?:\.\d+)?", page)
+
+
+def assert_same(seen, expected):
+    """Later releases may add keys."""
+    if isinstance(expected, dict):
+        for key, value in expected.items():
+            assert_same(seen[key], value)
+    elif isinstance(expected, list):
+        for pair in zip(seen, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert seen == pytest.approx(expected, rel=1e-5, abs=1e-8)
+
+
+def test_todays_files_hold_every_kind_of_object_with_todays_fields():
+    """So a change to what is stored cannot pass without a file that shows it."""
+    stored = {}
+    for path in HERE.glob(f"format_{FORMAT}/**/*.outfold"):
+        for name, state, *_ in json.loads(zipfile.Path(path, "model.json").read_text())["objects"]:
+            stored.setdefault(name, set()).update(state)
+    assert stored == {name: set(inspect.signature(cls).parameters) for name, cls in STORED.items()}
 
 
 def write_files(folder):
@@ -95,3 +151,4 @@ def write_files(folder):
 
 if __name__ == "__main__":
     write_files(HERE / sys.argv[1])
+    examples.write_missing(HERE / sys.argv[1] / "every_kind")

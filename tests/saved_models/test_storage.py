@@ -11,7 +11,7 @@ from helpers import mixed_frame, regression_table
 from sklearn.linear_model import Ridge
 
 from outfold import AutoStackClassifier, AutoStackRegressor, StackerRegressor, load, save
-from outfold.auto.portfolio import LEARNER_NAMES
+from outfold.learners.portfolio import LEARNER_NAMES
 
 
 @pytest.mark.parametrize("learner", LEARNER_NAMES)
@@ -20,7 +20,7 @@ def test_every_learner_is_stored_as_plain_data(learner, tmp_path, monkeypatch):
     labels = np.where(y > 1, "dear", "cheap")
     model = AutoStackClassifier(0.3, cv=2, learners=[learner], column_kinds={"note": "text"})
     save(model.fit(X, labels), tmp_path / "model")
-    monkeypatch.setattr("outfold.storage.model_file.unpickled", None)
+    monkeypatch.setattr("outfold.storage.plain_data.Unpickler", None)
     monkeypatch.setattr(pickle, "loads", None)
     loaded = load(tmp_path / "model")
     assert np.array_equal(loaded.predict_proba(X), model.predict_proba(X))
@@ -67,15 +67,15 @@ def saved(tmp_path):
 
 def test_the_manifest_describes_the_model(saved):
     manifest, model = json.loads(zipfile.Path(saved, "manifest.json").read_text()), load(saved)
-    assert (manifest["format"], manifest["pickled"]) == (1, [])
+    assert (manifest["format"], manifest["pickled"]) == (2, [])
     assert manifest["columns"] == ["size", "count", "colour", "note", "patchy"]
     assert manifest["versions"]["numpy"] == np.__version__
     assert manifest["scores"]["stack"]["score"] == pytest.approx(-model.score_)
 
 
 def test_a_newer_format_is_refused(saved):
-    rewritten(saved, "manifest.json", lambda old: old.replace(b'"format": 1', b'"format": 2'))
-    with pytest.raises(ValueError, match=r"format 2.*upgrade"):
+    rewritten(saved, "manifest.json", lambda old: old.replace(b'"format": 2', b'"format": 3'))
+    with pytest.raises(ValueError, match=r"format 3.*upgrade"):
         load(saved)
 
 
@@ -90,7 +90,7 @@ def test_an_oversized_member_is_refused(saved, monkeypatch):
     ("name", "change"),
     [
         ("manifest.json", lambda _: b"[]"),
-        ("model.json", lambda old: old.replace(b'"LinearModel"', b'"os.system"')),
+        ("model.json", lambda old: old.replace(b'"linear design"', b'"os.system"')),
         ("parts/0", lambda _: pickle.dumps([1])),
     ],
 )

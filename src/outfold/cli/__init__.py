@@ -148,9 +148,18 @@ def cache(folder: Path, /, *, clear: Annotated[bool, Parameter(negative=())] = F
     clear
         Delete the fits. Other files in the folder stay.
     """
-    from outfold.cli.caching import show_cache
+    from rich.filesize import decimal
 
-    show_cache(folder, clear)
+    from outfold import cache_size, clear_cache
+
+    if not folder.expanduser().is_dir():
+        raise FileNotFoundError(f"There is no folder {folder}. Name one that --cache was given.")
+    size = decimal(cache_size(folder))
+    if clear:
+        clear_cache(folder)
+        print(f"Deleted {size} of fits from {folder}.")
+    else:
+        print(f"{folder} holds {size} of fits.")
 
 
 @app.command(sort_key=7)

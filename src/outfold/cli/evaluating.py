@@ -1,18 +1,19 @@
 """`outfold evaluate`, and the test rows of `outfold fit --test`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from outfold import evaluate, load
-from outfold.cli.examples import Examples
-from outfold.cli.novelty import Novelty
+from outfold.cli.labelled_rows import LabelledRows
 from outfold.cli.options import EvaluateOptions, ReadOptions
-from outfold.cli.record import TrainingTable, training_table_of
-from outfold.cli.text import counted, print_json, records, scores_text, tell
+from outfold.cli.text import print_json, records, scores_text, tell
+from outfold.evaluation import evaluate
+from outfold.stacking.base import result_of
+from outfold.storage.model_file import load
+from outfold.tables.profile import ColumnChanges, Profile, counted
 from outfold.tables.reading import ColumnFormat, read_file
 from outfold.tables.reading.cells import as_text
 from outfold.tables.reading.reader import naming_the_file
@@ -23,14 +24,14 @@ def evaluate_file(
     model_path: Path, path: Path, options: EvaluateOptions, reading: ReadOptions
 ) -> None:
     model = load(model_path, trust=options.trust)
-    record = training_table_of(model)
-    if record and options.target:  # The same target, under another name.
-        format = record["formats"][record["target"]]
-        record["formats"] = record["formats"] | {options.target: format}
-    target = options.target or (record["target"] if record else None)
+    profile = result_of(model).profile
+    if (source := profile.source) and options.target:  # The same target, under another name.
+        formats = source.formats | {options.target: source.formats[source.target]}
+        profile = replace(profile, source=replace(source, formats=formats))
+    target = options.target or (source.target if source else None)
     if target is None:
         raise ValueError(f"{model_path} does not name its target. Name the column with --target.")
-    rows = ScoredRows.read(path, reading, record, target, getattr(model, "classes_", None))
+    rows = TestFile.read(path, reading, profile, target, getattr(model, "classes_", None))
     scores = rows.scores(model)
     if options.json:
         print_json(rows.as_json(scores))
@@ -39,7 +40,7 @@ def evaluate_file(
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredRows:
+class TestFile:
     """A file's test rows, less those without a target or with a class unknown to the model."""
 
     name: str
@@ -54,19 +55,18 @@ class ScoredRows:
         cls,
         path: Path,
         reading: ReadOptions,
-        record: TrainingTable | None,
+        profile: Profile,
         target: str,
         classes: np.ndarray | None,
     ) -> Self:
-        table = read_file(
-            path, **reading.as_keywords(), formats=record["formats"] if record else {}
-        )
+        source = profile.source
+        table = read_file(path, **reading.as_keywords(), formats=source.formats if source else {})
         tell(f"Read {path.name}: {counted(len(table.frame), 'row')} to test on.")
         with naming_the_file(path):
-            require_columns([target, *(record["features"] if record else ())], table.frame.columns)
-            rows = Examples.of(table, target, () if classes is None else classes.tolist())
+            require_columns([target, *(profile.columns if source else ())], table.frame.columns)
+            rows = LabelledRows.of(table, target, () if classes is None else classes.tolist())
             weights = None
-            if record and (weight := record["weight"]):
+            if source and (weight := source.weight):
                 if weight in rows.frame:
                     weights = rows.weights(weight)
                 else:
@@ -74,9 +74,10 @@ class ScoredRows:
             values = rows.target
             if classes is not None:
                 values = _as_classes(values, classes, table.formats[target])
-        novelty = Novelty(record)
-        novelty.count(table)
-        novelty.tell()
+        changes = ColumnChanges(profile)
+        changes.count(table)
+        for sentence in changes.sentences():
+            tell(sentence)
         weights = None if weights is None else weights[values.index]
         unknown = len(rows.target) - len(values)
         features = rows.frame.loc[values.index]

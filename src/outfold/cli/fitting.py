@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from outfold import AutoStackClassifier, AutoStackRegressor, save
-from outfold.cli.evaluating import ScoredRows
+from outfold.cli.evaluating import TestFile
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.preparing import Prepared, prepare
+from outfold.cli.preparing import TrainingData, prepare
 from outfold.cli.searching import search_for
-from outfold.cli.summary import summary_of
-from outfold.cli.text import leaderboard_text, print_json, stacks_text, tell
-from outfold.metrics import FOR_MANY_CLASSES, SHORT_NAMES
+from outfold.cli.text import leaderboard_text, print_json, stacks_text, summary_of, tell
+from outfold.core.metrics import FOR_MANY_CLASSES, SHORT_NAMES
+from outfold.ensemble.result import FitResult
+from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.storage.model_file import save
 from outfold.tables.writing import check_ending, check_writable
 
 DEFAULT_SECONDS = 60
@@ -27,7 +28,6 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     test = _test_rows(options.test, data, options, reading) if options.test else None
     with redirect_stdout(sys.stderr):  # A user's models may print.
         model = _fitted(data, options, reading)
-    model.training_table_ = data.record
     save(model, options.out)
     tell(f"Saved the model as {options.out}.")
 
@@ -36,7 +36,7 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
         tested = test.as_json(test.scores(model)) if test else None
         print_json({"file": str(options.out), **summary_of(model), **findings, "test": tested})
     else:
-        print(_account(model))
+        print(_result_text(model.result_))
         if test:
             print(f"\n{test.as_text(test.scores(model))}")
     if options.report:
@@ -65,29 +65,33 @@ def _check_outputs(path: Path, options: FitOptions) -> None:
         )
 
 
-def _test_rows(path: Path, data: Prepared, options: FitOptions, reading: ReadOptions) -> ScoredRows:
+def _test_rows(
+    path: Path, data: TrainingData, options: FitOptions, reading: ReadOptions
+) -> TestFile:
     classes = np.asarray(data.target.unique()) if data.task == "classification" else None
     reading = replace(reading, sheet=options.test_sheet)
     try:
-        return ScoredRows.read(path, reading, data.record, options.target, classes)
+        return TestFile.read(path, reading, data.profile, options.target, classes)
     except ValueError as error:
         raise ValueError(str(error).replace("(--sheet)", "(--test-sheet)")) from error
 
 
-def _fitted(data: Prepared, options: FitOptions, reading: ReadOptions) -> Any:
-    settings, used = _settings(data, options), data.record["features"]
+def _fitted(data: TrainingData, options: FitOptions, reading: ReadOptions) -> Any:
+    settings, used = _settings(data, options), data.profile.kinds
     if options.models:
         model, features = search_for(options.models, data, settings), data.features[list(used)]
     else:
         auto = AutoStackRegressor if data.task == "regression" else AutoStackClassifier
         settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
         wanted = {*reading.kinds(), options.time_column}
-        kinds = {name: feature["kind"] for name, feature in used.items() if name in wanted}
+        kinds = {name: kind for name, kind in used.items() if name in wanted}
         model, features = auto(**settings, column_kinds=kinds), data.features
-    return model.fit(features, data.target, sample_weight=data.weights, groups=data.groups)
+    return model.fit(
+        features, data.target, sample_weight=data.weights, groups=data.groups, profile=data.profile
+    )
 
 
-def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
+def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
     metric = (options.metric or "").lower()
     scoring = SHORT_NAMES.get(metric, metric or None)
     if data.task == "classification" and data.target.nunique() > 2:
@@ -105,14 +109,11 @@ def _settings(data: Prepared, options: FitOptions) -> dict[str, Any]:
     return settings | ({"target_transform": "log"} if options.log_target else {})
 
 
-def _account(model: Any) -> str:
-    if hasattr(model, "stacks_"):
-        metric = model.leaderboard_["metric"].iloc[0]
-        heading = f"The {metric} of each meta model, with members and without. It can be too good:"
-        parts = [
-            f"{heading}\n{stacks_text(model.stacks_)}",
-            f"The scores below rest on {model.score_basis_}.",
-        ]
-    else:
-        parts = list(model.notes_)
-    return "\n\n".join([*parts, leaderboard_text(model.leaderboard_), model.verdict_])
+def _result_text(result: FitResult) -> str:
+    parts = list(result.notes)
+    if result.search and result.metric:
+        label = result.metric.label
+        heading = f"The {label} of each meta model, with members and without. It can be too good:"
+        parts += [f"{heading}\n{stacks_text(result.stacks)}"]
+        parts += [f"The scores below rest on {result.score_basis}."]
+    return "\n\n".join([*parts, leaderboard_text(result.leaderboard), result.verdict or ""])

@@ -5,19 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from outfold import load
 from outfold.cli.options import ModelOptions
-from outfold.cli.record import training_table_of
-from outfold.cli.summary import summary_of
 from outfold.cli.text import (
     columns_text,
-    counted,
     giveaway_warnings,
     leaderboard_text,
     listed,
     print_json,
+    summary_of,
 )
-from outfold.storage.model_file import damaged, read_manifest
+from outfold.stacking.base import result_of
+from outfold.storage.model_file import damaged, load, read_manifest
+from outfold.tables.profile import counted
 
 
 def inspect_file(path: Path, options: ModelOptions) -> None:
@@ -47,15 +46,17 @@ def _as_text(facts: dict[str, Any], model: Any) -> str:
     lines = [f"{facts['file']}: {facts['model']}, format {facts['format']}, saved with {versions}."]
     if facts["pickled"]:
         lines.append(f"It loads only with --trust, since it holds {', '.join(facts['pickled'])}.")
-    if record := training_table_of(model):
-        rows = counted(record["rows"], "row")
-        lines += [f"It predicts {record['target']!r} by {facts['task']}, from {rows} of training."]
-        lines += [columns_text(record, most=None)]
-        lines += giveaway_warnings(record)
+    profile = result_of(model).profile
+    if profile.source:
+        target, rows = profile.source.target, counted(profile.n_rows, "row")
+        lines.append(f"It predicts {target!r} by {facts['task']}, from {rows} of training.")
+    if profile.is_parsed:
+        lines.append(columns_text(profile, limit=None))
     elif facts["columns"]:
-        lines.append(f"Columns: {listed(list(facts['columns']), most=None)}.")
+        lines.append(f"Columns: {listed(list(facts['columns']), limit=None)}.")
+    lines += giveaway_warnings(profile)
     if "classes" in facts:
-        lines.append(f"Classes: {listed(facts['classes'], most=None)}.")
+        lines.append(f"Classes: {listed(facts['classes'], limit=None)}.")
     if facts["leaderboard"]:
         lines += ["", leaderboard_text(pd.DataFrame(facts["leaderboard"]).set_index("model"))]
     if facts["verdict"]:

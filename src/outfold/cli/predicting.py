@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from outfold import load
-from outfold.cli.novelty import Novelty
 from outfold.cli.options import PredictOptions, ReadOptions
-from outfold.cli.record import training_table_of
-from outfold.cli.text import counted, tell
-from outfold.stacking.one_table import for_one_table
+from outfold.cli.text import tell
+from outfold.ensemble.stack import for_one_table
+from outfold.stacking.base import result_of
+from outfold.storage.model_file import load
 from outfold.tables.containers import unique_names
+from outfold.tables.profile import ColumnChanges, counted
 from outfold.tables.reading import Pieces
 from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
@@ -36,8 +36,8 @@ def predict_file(
         check_ending("--out", options.out, ".csv", ".tsv", ".parquet")
     model = load(model_path, trust=options.trust)
     _check_outputs(model, options)
-    record = training_table_of(model)
-    pieces = Pieces(path, **reading.as_keywords(), formats=record["formats"] if record else None)
+    source = result_of(model).profile.source
+    pieces = Pieces(path, **reading.as_keywords(), formats=source.formats if source else None)
     output = _predicted(model, pieces, options)
     if options.out is None:
         write_text(output, sys.stdout)
@@ -80,15 +80,16 @@ def _check_outputs(model: Any, options: PredictOptions) -> None:
 
 def _predicted(model: Any, pieces: Pieces, options: PredictOptions) -> Iterator[pd.DataFrame]:
     """Each piece with its predictions. Its own cells stay as they stood in the file."""
-    novelty, n_rows, n_empty = Novelty(training_table_of(model)), 0, 0
+    changes, n_rows, n_empty = ColumnChanges(result_of(model).profile), 0, 0
     for piece in pieces:
         kept = _kept_columns(options.keep, list(piece.cells))
-        novelty.count(piece)
+        changes.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
         names, outputs = zip(*_outputs(for_one_table(model), piece.frame, options), strict=True)
         yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
-    novelty.tell()
+    for sentence in changes.sentences():
+        tell(sentence)
     if n_empty:
         tell(f"Skipped {counted(n_empty, 'empty row')} between the others.")
     tell(f"Predicted {counted(n_rows, 'row')}.")

@@ -1,28 +1,26 @@
 """From a file to what `fit` trains on. Each decision is shown before the work starts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from outfold.cli.examples import NO_LABEL, Examples
-from outfold.cli.giveaways import giveaways
+from outfold.cli.labelled_rows import NO_LABEL, LabelledRows
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.record import Feature, TrainingTable, feature_of
-from outfold.cli.text import columns_text, counted, formats_text, giveaway_warnings, tell
-from outfold.learners.encoding.kinds import survey
-from outfold.tables.overlap import seen_rows
+from outfold.cli.text import columns_text, formats_text, giveaway_warnings, tell
+from outfold.core.dataset import read_target
+from outfold.tables.profile import Profile, SourceFile, counted
 from outfold.tables.reading import ColumnFormat, read_file
 from outfold.tables.reading.cells import LARGEST_EXACT_FLOAT, as_text
-from outfold.tables.reading.kinds import guess_kind
+from outfold.tables.reading.formats import guess_kind
 from outfold.tables.schema import require_columns
-from outfold.targets import read_target
 
-_MOST_LABELS = 12
+_MAX_LABELS = 12
 
 
 @dataclass(frozen=True, eq=False)
-class Prepared:
+class TrainingData:
     """`features` still holds the columns that were found to be of no use."""
 
     features: pd.DataFrame
@@ -30,11 +28,11 @@ class Prepared:
     weights: pd.Series | None
     groups: pd.Series | None
     task: str
-    record: TrainingTable
+    profile: Profile
     unlabelled: int
 
 
-def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
+def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingData:
     named = _named_columns(options)
     unused = [*options.drop, *filter(None, [options.group])]
     table = read_file(path, **reading.as_keywords(), unused=unused)
@@ -47,7 +45,7 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
         tell(f"Column {name!r}: {counted(count, 'unreadable cell')}, taken as missing.")
 
     is_declared = options.target in reading.kinds()
-    rows = Examples.of(table, options.target, NO_LABEL if is_declared else ())
+    rows = LabelledRows.of(table, options.target, NO_LABEL if is_declared else ())
     if not is_declared and options.task != "classification":
         _refuse_words_among_numbers(rows.target)
     task, target = _task_and_target(rows.target, table.cells[options.target], options)
@@ -61,23 +59,26 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> Prepared:
     features = rows.frame.drop(columns=list(set_aside))
     if options.time_column:
         rows.complete_column(options.time_column, "time")
-    used, useless = _survey(features, reading.kinds(), options.time_column)
-    needed = {*used, options.target, options.weight}
-    suspects = [name for name in used if name != options.time_column]
-    record = TrainingTable(
-        rows=len(target),
-        target=options.target,
-        weight=options.weight,
-        features=used,
-        left_out=set_aside | useless,
-        formats={name: format for name, format in table.formats.items() if name in needed},
-        seen=seen_rows(features[list(used)], target),
-        giveaways=giveaways(features[suspects], target, classes=task == "classification"),
+    kinds = {name: kind for name, kind in reading.kinds().items() if name in features}
+    time_column, classes = options.time_column, task == "classification"
+    profile = Profile.parsed(
+        features, np.asarray(target), classes, kinds, time_column, [time_column]
     )
-    tell(columns_text(record))
-    for warning in giveaway_warnings(record):
+    if not profile.columns:
+        reasons = ", ".join(f"{name!r}: {reason}" for name, reason in profile.left_out.items())
+        raise ValueError(
+            f"No column is left to predict from{f' ({reasons})' if reasons else ''}. "
+            "Add columns, or keep one by naming it in --column-kinds."
+        )
+    needed = {*profile.columns, options.target, options.weight}
+    formats = {name: format for name, format in table.formats.items() if name in needed}
+    profile = replace(
+        profile, source=SourceFile(options.target, options.weight, formats, set_aside)
+    )
+    tell(columns_text(profile))
+    for warning in giveaway_warnings(profile):
         tell(warning)
-    return Prepared(features, target, weights, groups, task, record, rows.unlabelled)
+    return TrainingData(features, target, weights, groups, task, profile, rows.unlabelled)
 
 
 def _named_columns(options: FitOptions) -> list[str]:
@@ -127,9 +128,7 @@ def _task_and_target(
     tell(f"Predicting {target.name!r} by {task}, {reason}.")
     if task == "classification":
         counts = [f"{label!r} ({n:,})" for label, n in target.value_counts().items()]
-        tell(
-            f"  labels: {', '.join(counts[:_MOST_LABELS])}{', ...' * (len(counts) > _MOST_LABELS)}"
-        )
+        tell(f"  labels: {', '.join(counts[:_MAX_LABELS])}{', ...' * (len(counts) > _MAX_LABELS)}")
     return task, target
 
 
@@ -151,18 +150,3 @@ def _as_labels(target: pd.Series, cells: pd.Series) -> pd.Series:
     ):
         return target.astype("int64")
     return as_text(cells).groupby(target).transform("first")
-
-
-def _survey(
-    features: pd.DataFrame, declared: dict[str, str], time_column: str | None
-) -> tuple[dict[str, Feature], dict[str, str]]:
-    """The columns to use, and why the others are of no use, by the learners' own rules."""
-    formats, useless = survey(features, declared, [time_column])
-    used = {name: feature_of(features[name], each.kind) for name, each in formats.items()}
-    if not used:
-        reasons = ", ".join(f"{name!r}: {reason}" for name, reason in useless.items())
-        raise ValueError(
-            f"No column is left to predict from{f' ({reasons})' if reasons else ''}. "
-            "Add columns, or keep one by naming it in --column-kinds."
-        )
-    return used, useless

@@ -6,13 +6,16 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
-from outfold.cli.record import TrainingTable
-from outfold.stacking.verdict import figure, giveaway_cautions
+from outfold.ensemble.result import figure
+from outfold.stacking.base import result_of
+from outfold.tables.profile import Profile, counted
 from outfold.tables.reading import ColumnFormat
 
-_MOST_NAMES = 12
+_MAX_NAMES = 12
 
 
 def tell(message: str) -> None:
@@ -29,24 +32,20 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return finite.astype(object).where(finite.notna(), None).to_dict("records")
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
-
-
-def listed(names: Sequence[Any], most: int | None = _MOST_NAMES) -> str:
-    shown = names[:most]
+def listed(names: Sequence[Any], limit: int | None = _MAX_NAMES) -> str:
+    shown = names[:limit]
     rest = f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else ""
     return ", ".join(map(repr, shown)) + rest
 
 
-def columns_text(record: TrainingTable, most: int | None = _MOST_NAMES) -> str:
+def columns_text(profile: Profile, limit: int | None = _MAX_NAMES) -> str:
     """The columns that are used, by kind, and then the others, by reason."""
-    kinds = _by_value({name: feature["kind"] for name, feature in record["features"].items()})
-    lines = [f"Using {counted(len(record['features']), 'column')}:"]
-    lines += [f"  {kind}: {listed(names, most)}" for kind, names in kinds.items()]
-    if record["left_out"]:
-        reasons = _by_value(record["left_out"]).items()
-        lines.append(f"Left out: {'; '.join(f'{listed(n, most)} ({why})' for why, n in reasons)}.")
+    kinds = _by_value(profile.kinds)
+    lines = [f"Using {counted(len(profile.columns), 'column')}:"]
+    lines += [f"  {kind}: {listed(names, limit)}" for kind, names in kinds.items()]
+    if left_out := all_left_out(profile):
+        reasons = _by_value(left_out).items()
+        lines.append(f"Left out: {'; '.join(f'{listed(n, limit)} ({why})' for why, n in reasons)}.")
     return "\n".join(lines)
 
 
@@ -56,8 +55,8 @@ def formats_text(formats: Mapping[str, ColumnFormat]) -> str:
     return "\n".join(f"  {how}: {listed(n)}" for how, n in _by_value(readings).items() if how)
 
 
-def giveaway_warnings(record: TrainingTable) -> list[str]:
-    return [f"Warning: {caution}" for caution in giveaway_cautions(record)]
+def giveaway_warnings(profile: Profile) -> list[str]:
+    return [f"Warning: {caution}" for caution in profile.cautions()]
 
 
 def _by_value(values: Mapping[str, str]) -> dict[str, list[str]]:
@@ -106,3 +105,38 @@ def _table(
     if first_lines := [status.splitlines()[0] for status in statuses]:
         columns.append(["status", *first_lines])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def all_left_out(profile: Profile) -> dict[Any, str]:
+    """The columns that a flag set aside, and then those that are of no use."""
+    return (profile.source.set_aside if profile.source else {}) | profile.left_out
+
+
+def summary_of(model: Any) -> dict[str, Any]:
+    """A model's result as plain values, for `--json`. An error is positive."""
+    summary: dict[str, Any] = {"model": type(model).__name__, "task": "regression"}
+    if is_classifier(model):
+        summary |= {"task": "classification", "classes": np.asarray(model.classes_).tolist()}
+    result = result_of(model)
+    profile = result.profile
+    if profile.source:
+        summary["target"] = profile.source.target
+    if profile.is_parsed:
+        summary |= {
+            "rows": profile.n_rows,
+            "columns": {str(name): kind for name, kind in profile.kinds.items()},
+            "left_out": {str(name): why for name, why in all_left_out(profile).items()},
+        }
+    if profile.row_hashes:  # Or else they were not looked for.
+        summary["giveaways"] = list(map(str, profile.giveaways))
+    if result.entries:
+        leaderboard = records(result.leaderboard)
+        summary |= {
+            "metric": leaderboard[0]["metric"],
+            "score": leaderboard[0]["score"],
+            "standard_error": float(result.score_se) if np.isfinite(result.score_se) else None,
+            "verdict": result.verdict,
+            "notes": result.notes,
+            "leaderboard": leaderboard,
+        }
+    return summary

@@ -1,1 +1,1 @@
-"""The built-in members, and the features that they derive."""
+"""The built-in members: how each is trained, and the predictor that it leaves."""

@@ -1,173 +1,128 @@
-"""What the built-in learners share. A learner fills in `_learn` and `_raw`."""
+"""What the built-in learners share: standardised targets, sampling of large tables, stopping."""
 
-import time
-from dataclasses import replace
-from typing import Any, Self
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator
-from sklearn.utils import ClassifierTags, RegressorTags, Tags
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import check_is_fitted
 
-from outfold.engine.dataset import Dataset
-from outfold.engine.early_stopping import validation_split
-from outfold.learners.encoding.table import EncodedTable
-from outfold.learners.objectives import linked
-from outfold.learners.sample import Sample
-from outfold.learners.screening import Screen
-from outfold.learners.stopping import Stopping
-from outfold.tasks import Classification
+from outfold.core.dataset import Dataset
+from outfold.core.metrics import Metric
+from outfold.core.objectives import IDENTITY, Objective
+from outfold.core.tasks import Regression
+from outfold.learners.predictors import FittedLearner, Predictor
+from outfold.learners.screening import ColumnSelection
+from outfold.learners.training import EarlyStopping, Sample, Timer
+from outfold.members.early_stopping import Stop, validation_split
+from outfold.members.member import Fitted, Member
+from outfold.tables.containers import Rows
 
-_MOST_VALIDATION_ROWS = 20_000
-_WILD = 30
+_MAX_VALIDATION_ROWS = 20_000
 _CELLS_ALWAYS_KEPT = 1.5e6
 
 
-class Clock:
-    """Tells how much of a fit's allowance is gone. With no allowance, time never runs out."""
+@dataclass(frozen=True, kw_only=True)
+class Learner(ABC):
+    """A learner's fields are its settings. It keeps no fitted state: `train` returns that."""
 
-    def __init__(self, seconds: float | None) -> None:
-        self.end = np.inf if seconds is None else time.perf_counter() + seconds
-
-    def left(self) -> float:
-        return self.end - time.perf_counter()
-
-
-class Learner(BaseEstimator):
-    """`loss` is "squared" or "absolute" for regression, and "log" for classification.
-
-    `max_seconds` bounds a fit: a learner takes larger steps or fewer rows to stay within it.
-    One that trains in steps records the best in `stopped_at_`, and takes it back as `stop_at`.
-    """
-
-    loss: str
-    max_seconds: float | None
-    random_state: int | None
-    log_link = False
+    # Of a larger table it gets the most promising columns, and a sample of the rows.
+    max_columns: int = 1000
+    max_cells: ClassVar[float] = 50e6
+    cells_per_second: ClassVar[float] = 8e6
     # So many fits on all rows take the place of the fold models, which are slower to predict.
-    refits = 0
-    # Of a larger table, it takes a sample of the rows, and the columns that promise most.
-    most_columns = 1000
-    most_cells = 50e6
-    cells_per_second = 8e6
+    refits: ClassVar[int] = 0
+    # Whether it trains in steps, and asks `stopping.improves` after them.
+    stops_early: ClassVar[bool] = True
+    # Whether it fits the truth directly, with no link. For classes, its output is then a margin.
+    ignores_link: ClassVar[bool] = False
 
-    def suits(self, data: Dataset) -> bool:
-        """Whether it is worth trying. A log link is for amounts and counts that vary widely."""
-        if not self.log_link:
-            return True
-        y = data.task.encode(data.target)
-        return self.loss == "squared" and y.min() >= 0 and y.std() > 0.25 * y.mean()
+    @abstractmethod
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
+        """Minimise `rows.objective`, with larger steps if `timer.left()` calls for them."""
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Fit alone, stopping on rows that are set aside from these."""
-        role = "classifier" if self.loss == "log" else "regressor"
-        data = Dataset.checked(EncodedTable.of(X), y, role, sample_weight, groups)
-        self.fit_fold(data, None)
-        return self
+    def suits(self, data: Dataset, objective: Objective) -> bool:
+        """Whether it is worth trying on this table."""
+        return True
 
-    def fit_fold(self, train: Dataset, validation: Dataset | None) -> np.ndarray | None:
-        """Fit on `train`. The labels of `validation` only choose when to stop.
+    def objective_for(self, data: Dataset, objective: Objective) -> Objective:
+        """What it trains for, where the metric calls for `objective`."""
+        return objective
 
-        If they did, return a block of predictions for those rows that the choice does not flatter.
-        """
-        clock = Clock(self.max_seconds)
-        stop_at, is_asked = getattr(self, "stop_at", 0.0), validation is not None
-        if stop_at is not None:
-            validation = None
-        elif validation is None:
-            train, validation = validation_split(train, self.random_state or 0)
-        self._choose_objective(train)
-        self.screen_: Screen | None = None
-        sample = self._within_capacity(self._sample(train))
-        checks = self._sample(validation).thinned(_MOST_VALIDATION_ROWS) if validation else None
-        stopping = Stopping(self.objective_, checks and checks.screened(self.screen_), stop_at)
-        self._learn(sample, stopping, clock)
-        if hasattr(self, "stop_at"):
-            self.stopped_at_ = stopping.position
-        if not (is_asked and validation) or len(validation) > _MOST_VALIDATION_ROWS:
-            return None
-        return linked(self.objective_, stopping.held_out) * self.spread_ + self.centre_
 
-    def _choose_objective(self, train: Dataset) -> None:
-        """Set the objective, and the centre and spread by which targets are standardised."""
-        task, self.centre_, self.spread_ = train.task, 0.0, 1.0
-        if isinstance(task, Classification):
-            self.classes_ = task.classes
-            self.objective_ = "binary" if task.width == 1 else "multiclass"
-            return
-        y, weights = task.encode(train.target)[:, 0], train.row_weights
-        if self.loss == "absolute":  # A few wild values must not set the scale.
-            bounds = np.quantile(y, [0.01, 0.99], weights=weights, method="inverted_cdf")
-            y = y.clip(*bounds) if bounds[0] < bounds[1] else y
-        mean = float(np.average(y, weights=weights))
-        if self.log_link and self.loss == "squared" and y.min() >= 0:
-            self.objective_, self.spread_ = "poisson", mean or 1.0
-        else:
-            self.objective_, self.centre_ = self.loss, mean
-            self.spread_ = float(np.average((y - mean) ** 2, weights=weights)) ** 0.5 or 1.0
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearnerMember(Member):
+    """A built-in learner as a member. Given `stop_at`, it trains to there with no validation."""
 
-    def _within_capacity(self, train: Sample) -> Sample:
-        """Keep the rows and columns that memory and time allow. `row_share_` says how many rows."""
-        width = train.table.shape[1]
-        if width > self.most_columns + 1:
-            self.screen_ = Screen.fit(train.table, train.truth, train.weights, self.most_columns)
-        cells = min(self.most_cells, self.cells_per_second * (self.max_seconds or np.inf))
-        row_cells = min(width, self.most_columns) + 2 * train.truth.shape[1]
-        kept = train.thinned(int(max(cells, _CELLS_ALWAYS_KEPT) / row_cells))
-        self.row_share_ = len(kept) / len(train)
-        return kept.screened(self.screen_)
+    objective: Objective
+    stop_at: float | None = None
 
-    def predict(self, X: Any) -> np.ndarray:
-        raw = self._checked_raw(X)
-        if self.loss == "log":
-            return Classification(self.classes_).decide(raw, threshold=0.0)
-        return linked(self.objective_, raw)[:, 0] * self.spread_ + self.centre_
+    is_built_in: ClassVar[bool] = True
 
-    @available_if(lambda self: self.loss == "log" and not self._gives_margins)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        raw = self._checked_raw(X)
-        return Classification(self.classes_).probabilities(linked(self.objective_, raw))
+    @classmethod
+    def of(cls, name: str, learner: Learner, metric: Metric, seed: int) -> Self:
+        margins = learner.ignores_link and metric.task.role == "classifier"
+        method = "decision_function" if margins else metric.task.methods[0]
+        return cls(name, learner, method, seed, "Learner", objective=metric.objective)
 
-    @available_if(lambda self: self.loss == "log")
-    def decision_function(self, X: Any) -> np.ndarray:
-        raw = self._checked_raw(X)
-        return raw[:, 0] if raw.shape[1] == 1 else raw
+    def fit(
+        self, data: Dataset, train: Rows, test: Rows | None, threads: int, seconds: float | None
+    ) -> Fitted:
+        """The labels of the `test` rows only choose when to stop, and do not flatter them."""
+        learner, timer, stop_at = self.estimator, Timer(seconds), self.stop_at
+        training, validation = data.take(train), None
+        if learner.stops_early and stop_at is None:
+            if test is None:
+                training, validation = validation_split(training, self.seed)
+            else:
+                validation = data.take(test)
 
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "objective_")
+        objective, centre, spread = learner.objective_for(training, self.objective), 0.0, 1.0
+        if isinstance(data.task, Regression):
+            y = data.task.encode(training.target)[:, 0]
+            centre, spread = objective.standardisation(y, training.row_weights)
+        rows = _sample(training, self.seed, objective, centre, spread)
+        rows, columns, note = self._within_capacity(rows, seconds)
+        checks = None
+        if validation:
+            checks = _sample(validation, self.seed, objective, centre, spread)
+            checks = checks.subsample(_MAX_VALIDATION_ROWS).with_columns(columns)
+        stopping = EarlyStopping(checks, stop_at)
+        predictor = learner.train(rows, stopping, timer)
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
-        if self.loss == "log":
-            return replace(tags, estimator_type="classifier", classifier_tags=ClassifierTags())
-        return replace(tags, estimator_type="regressor", regressor_tags=RegressorTags())
-
-    _gives_margins = False
-
-    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
-        raise NotImplementedError
-
-    def _raw(self, table: EncodedTable) -> np.ndarray:
-        raise NotImplementedError
-
-    def _checked_raw(self, X: Any) -> np.ndarray:
-        if not self.__sklearn_is_fitted__():
-            check_is_fitted(self)
-        table = EncodedTable.of(X)
-        if self.screen_:
-            table = self.screen_.apply(table)
-        return table.in_pieces(self._raw).astype(float)
-
-    def _sample(self, data: Dataset) -> Sample:
-        truth = (data.task.encode(data.target) - self.centre_) / self.spread_
-        if self.objective_ == "absolute":  # How far out a wild value lies does not move a median.
-            truth = truth.clip(-_WILD, _WILD)
-        weights = data.row_weights
-        return Sample(
-            replace(data, X=EncodedTable.of(data.X)),
-            truth.astype(np.float32),
-            (weights / weights.mean()).astype(np.float32),
-            self.random_state or 0,
+        link = IDENTITY if learner.ignores_link else objective.link
+        margins = data.task.gives_margins(self.method)
+        model = FittedLearner(
+            type(learner).__name__, predictor, link.name, centre, spread, columns, margins
         )
+        is_whole = checks is not None and test is not None and len(checks) == len(test)
+        predictions = model.block_of(stopping.held_out) if is_whole else None
+        stop: Stop | None = (stopping.position, {}) if learner.stops_early else None
+        return Fitted(model, stop, predictions, note)
+
+    def for_fold(self, fold: int) -> Self:
+        """Fold models are averaged, which gains more if their seeds differ."""
+        return replace(self, seed=self.seed + fold)
+
+    def stopping_at(self, stop: Stop) -> Self:
+        return replace(self, stop_at=stop[0])
+
+    def _within_capacity(
+        self, rows: Sample, seconds: float | None
+    ) -> tuple[Sample, ColumnSelection | None, str]:
+        """The rows and columns that memory and time allow, and a note if those are not all."""
+        learner, width, columns = self.estimator, rows.table.shape[1], None
+        if width > learner.max_columns + 1:
+            columns = ColumnSelection.fit(rows.table, rows.truth, rows.weights, learner.max_columns)
+        cells = min(learner.max_cells, learner.cells_per_second * (seconds or np.inf))
+        row_cells = min(width, learner.max_columns) + 2 * rows.truth.shape[1]
+        kept = rows.subsample(int(max(cells, _CELLS_ALWAYS_KEPT) / row_cells))
+        notes = [f"{len(kept) / len(rows):.0%} of its training rows"] * (len(kept) < len(rows))
+        notes += [f"the {learner.max_columns:,} most promising columns"] * bool(columns)
+        return kept.with_columns(columns), columns, " and ".join(notes)
+
+
+def _sample(data: Dataset, seed: int, objective: Objective, centre: float, spread: float) -> Sample:
+    truth = (data.task.encode(data.target) - centre) / spread
+    truth = truth.clip(-objective.max_target, objective.max_target).astype(np.float32)
+    weights = (data.row_weights / data.row_weights.mean()).astype(np.float32)
+    return Sample(data, truth, weights, seed, objective, centre, spread)

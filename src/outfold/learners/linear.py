@@ -1,118 +1,119 @@
-"""A penalised linear model on ramps, levels and words."""
+"""Penalised linear models on binned numbers, levels and words."""
 
-from itertools import count
+from dataclasses import dataclass, replace
+from itertools import combinations, count
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.optimize import minimize
 
-from outfold.learners.base import Clock, Learner
-from outfold.learners.encoding.table import EncodedTable
-from outfold.learners.features.dense import Ramps, Scaling
-from outfold.learners.objectives import constant, mean_loss, slopes
-from outfold.learners.sample import Sample
-from outfold.learners.stopping import Stopping
+from outfold.core.dataset import Dataset
+from outfold.core.objectives import Objective
+from outfold.core.tasks import Regression
+from outfold.learners.base import Learner
+from outfold.learners.dense_features import Ramps, Scaling
+from outfold.learners.encoding import EncodedTable
+from outfold.learners.predictors import Linear, LinearDesign
+from outfold.learners.target_features import Crosses
+from outfold.learners.training import EarlyStopping, Sample, Timer
 
 _MAX_STEPS = 200
 _PATIENCE = 15
-_MOST_RAMP_CELLS = 30e6
-_WORD_SCALE = 3.0
+_MAX_RAMP_CELLS = 30e6
+_TOP_FOR_PAIRS = 9
+_TOP_FOR_TRIPLES = 6
+_MANY_LEVELS = 20
 
 
+@dataclass(frozen=True, kw_only=True)
 class LinearModel(Learner):
     """Ridge or logistic regression. It stops at the step that suits the validation rows best."""
 
+    penalty: float = 2.0
+    n_bins: int = 8
+    max_columns: int = 20_000
+
     refits = 1
-    most_columns = 20_000
-    most_cells = 20e6
+    max_cells = 20e6
     cells_per_second = 4e6
 
-    def __init__(
-        self,
-        loss: str = "squared",
-        penalty: float = 2.0,
-        n_bins: int = 8,
-        stop_at: float | None = None,
-        max_seconds: float | None = None,
-        random_state: int | None = None,
-    ) -> None:
-        self.loss = loss
-        self.penalty = penalty
-        self.n_bins = n_bins
-        self.stop_at = stop_at
-        self.max_seconds = max_seconds
-        self.random_state = random_state
+    def design(self, table: EncodedTable) -> LinearDesign:
+        n_bins = min(self.n_bins, _MAX_RAMP_CELLS / (table.numbers.size + 1))
+        ramps = Ramps.fit(table.numbers, max(1, int(n_bins)) if table.shape[1] < 200 else 1)
+        return LinearDesign(Scaling.fit(table.numbers), ramps, table.levels.max(axis=0) + 1)
 
-    def _learn(self, train: Sample, stopping: Stopping, clock: Clock) -> None:
-        table = train.table
-        self.scaling_ = Scaling.fit(table.numbers)
-        n_bins = min(self.n_bins, _MOST_RAMP_CELLS / (table.numbers.size + 1))
-        n_bins = n_bins if table.shape[1] < 200 else 1
-        self.ramps_ = Ramps.fit(table.numbers, max(1, int(n_bins)))
-        self.n_codes_ = table.levels.max(axis=0) + 1
-        self.start_ = constant(self.objective_, train.truth, train.weights)
-        dense, thin = self._design(table)
-        held_out = self._design(stopping.validation.table) if stopping.validation else None
-        shape = (dense.shape[1] + thin.shape[1], train.truth.shape[1])
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Linear:
+        design, start, objective = self.design(rows.table), rows.constant(), rows.objective
+        dense, indicators = design.matrices(rows.table)
+        held_out = design.matrices(stopping.validation.table) if stopping.validation else None
+        shape = (dense.shape[1] + indicators.shape[1], rows.truth.shape[1])
         # Rare levels have small gradients. Rescaling them lets all columns converge together.
-        energy = np.r_[np.einsum("ij,ij->j", dense, dense), thin.power(2).sum(axis=0)]
-        units = np.sqrt(len(train) / (energy + 0.02 * len(train) + self.penalty))[:, None]
+        energy = np.r_[np.einsum("ij,ij->j", dense, dense), indicators.power(2).sum(axis=0)]
+        units = np.sqrt(len(rows) / (energy + 0.02 * len(rows) + self.penalty))[:, None]
+
+        def model_at(flat: np.ndarray) -> Linear:
+            return Linear(design, start, (flat.reshape(shape) * units).astype(np.float32))
 
         def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            coefficients = flat.reshape(shape) * units
-            raw = self._apply(dense, thin, coefficients)
-            errors = slopes(self.objective_, raw, train.truth, train.weights).astype(np.float32)
-            shrinkage = self.penalty / len(train) * coefficients
-            gradient = np.vstack([dense.T @ errors, thin.T @ errors]) + shrinkage
-            loss = mean_loss(self.objective_, raw, train.truth, train.weights)
+            coefficients, raw = (
+                flat.reshape(shape) * units,
+                model_at(flat).output(dense, indicators),
+            )
+            errors = objective.mean_gradient(raw, rows.truth, rows.weights).astype(np.float32)
+            shrinkage = self.penalty / len(rows) * coefficients
+            gradient = np.vstack([dense.T @ errors, indicators.T @ errors]) + shrinkage
+            loss = objective.mean_loss(raw, rows.truth, rows.weights)
             return loss + (shrinkage * coefficients).sum() / 2, (gradient * units).ravel()
 
-        def improves(coefficients: np.ndarray) -> bool:
-            raw = self._apply(*held_out, coefficients) if held_out else None
-            return stopping.improves(next(steps), raw)
+        def improves(model: Linear) -> bool:
+            return stopping.improves(next(steps), model.output(*held_out) if held_out else None)
 
         def keep_best(intermediate_result: Any) -> None:
-            if improves(coefficients := intermediate_result.x.reshape(shape) * units):
-                self.coefficients_ = coefficients.astype(np.float32)
-            if clock.left() < 0 or stopping.latest - stopping.position > _PATIENCE:
+            nonlocal best
+            if improves(model := model_at(intermediate_result.x)):
+                best = model
+            if timer.left() < 0 or stopping.latest - stopping.position > _PATIENCE:
                 raise StopIteration
 
-        self.coefficients_, steps = np.zeros(shape, dtype=np.float32), count()
-        improves(self.coefficients_)
+        zeros, steps = np.zeros(shape).ravel(), count()
+        best = model_at(zeros)
+        improves(best)
         options = {"maxiter": _MAX_STEPS, "maxcor": 5, "ftol": 1e-6}
-        start = np.zeros(shape).ravel()
         minimize(
             loss_and_gradient,
-            start,
+            zeros,
             jac=True,
             method="L-BFGS-B",
             callback=keep_best,
             options=options,
         )
+        return best
 
-    def _raw(self, table: EncodedTable) -> np.ndarray:
-        dense, thin = self._design(table)
-        return self._apply(dense.astype(float), thin, self.coefficients_)
 
-    def _apply(self, dense: np.ndarray, thin: Any, coefficients: np.ndarray) -> np.ndarray:
-        coefficients = coefficients.astype(np.float32, copy=False)
-        width = dense.shape[1]
-        return self.start_ + dense @ coefficients[:width] + thin @ coefficients[width:]
+class CrossedLinear(LinearModel):
+    """Adds a coefficient for each repeated pair or triple of levels."""
 
-    def _design(self, table: EncodedTable) -> tuple[np.ndarray, sparse.csr_array]:
-        numbers, (n_rows, n_categories) = table.numbers, table.levels.shape
-        blocks = [
-            np.ones((n_rows, 1)),
-            self.scaling_.transform(numbers),
-            self.ramps_.transform(numbers),
-        ]
-        codes = np.where(table.levels < self.n_codes_, table.levels, 0)
-        columns = (codes + np.cumsum(self.n_codes_) - self.n_codes_).ravel()
-        thin = sparse.csr_array(
-            (np.ones(len(columns), np.float32), columns, np.arange(n_rows + 1) * n_categories),
-            shape=(n_rows, self.n_codes_.sum()),
-        )
-        if table.words is not None:
-            thin = sparse.hstack([thin, table.words * _WORD_SCALE], format="csr")
-        return np.concatenate(blocks, axis=1, dtype=np.float32), thin
+    max_cells = 3e6
+    cells_per_second = 1e6
+
+    def suits(self, data: Dataset, objective: Objective) -> bool:
+        """Trees find the crosses of columns with few levels for themselves."""
+        return (data.X.levels.max(axis=0) > _MANY_LEVELS).sum() >= 2 and data.task.width < 5
+
+    def design(self, table: EncodedTable) -> LinearDesign:
+        ranked = table.numbers.shape[1] + np.argsort(-table.levels.max(axis=0), kind="stable")
+        pairs = combinations(ranked[:_TOP_FOR_PAIRS], 2)
+        triples = combinations(ranked[:_TOP_FOR_TRIPLES], 3)
+        crosses, _ = Crosses.fit(table, [*pairs, *triples], min_rows=2)
+        return replace(super().design(table), crosses=crosses)
+
+
+class TrendLinear(LinearModel):
+    """Its slopes go on past the range that it was trained on."""
+
+    def suits(self, data: Dataset, objective: Objective) -> bool:
+        """Only folds that look forward can show that following a trend pays."""
+        return data.times is not None and isinstance(data.task, Regression)
+
+    def design(self, table: EncodedTable) -> LinearDesign:
+        return replace(super().design(table), extrapolates=True)

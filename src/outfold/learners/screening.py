@@ -5,14 +5,14 @@ from typing import Self
 
 import numpy as np
 
-from outfold.learners.encoding.table import EncodedTable
+from outfold.learners.encoding import EncodedTable
 
-_MOST_ROWS = 10_000
+_MAX_ROWS = 10_000
 _COLUMNS_AT_ONCE = 128
 
 
 @dataclass(frozen=True, eq=False)
-class Screen:
+class ColumnSelection:
     """The positions of the numbers and levels to keep."""
 
     numbers: np.ndarray
@@ -20,7 +20,7 @@ class Screen:
 
     @classmethod
     def fit(cls, table: EncodedTable, truth: np.ndarray, weights: np.ndarray, count: int) -> Self:
-        rows = slice(None, None, 1 + len(table) // _MOST_ROWS)
+        rows = slice(None, None, 1 + len(table) // _MAX_ROWS)
         numbers, truth, weights = table.numbers[rows], truth[rows], weights[rows]
         targets = (truth - np.average(truth, axis=0, weights=weights + 1e-9)) * weights[:, None]
         targets /= targets.std(axis=0) + 1e-12
@@ -37,12 +37,14 @@ class Screen:
 
 
 def _of_numbers(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
-    """The evidence of a slope, of a V shape, and of a difference where there are gaps."""
-    gaps = np.isnan(values)
-    filled = np.where(gaps, 0, values.astype(float))
-    centred = np.where(gaps, 0, filled - filled.sum(axis=0) / np.maximum((~gaps).sum(axis=0), 1))
+    """The evidence of a slope, of a V shape, and of a difference where values are missing."""
+    missing = np.isnan(values)
+    filled = np.where(missing, 0, values.astype(float))
+    centred = np.where(
+        missing, 0, filled - filled.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1)
+    )
     evidence = np.zeros(values.shape[1])
-    for shape in (centred, np.abs(centred), gaps.astype(float))[: 2 + gaps.any()]:
+    for shape in (centred, np.abs(centred), missing.astype(float))[: 2 + missing.any()]:
         shape = shape - shape.mean(axis=0)
         energy = np.einsum("ij,ij->j", shape, shape) + 1e-30
         explained = ((shape.T @ targets) ** 2).sum(axis=1) / energy

@@ -1,41 +1,180 @@
-"""LightGBM, stopped on validation rows and paced to its time allowance."""
+"""Gradient-boosted trees: LightGBM, stopped on validation rows and kept to its seconds."""
 
 import time
 from collections.abc import Callable
-from typing import Any
+from dataclasses import dataclass, field, replace
+from itertools import combinations
+from typing import Any, Self
 
 import numpy as np
 
-from outfold.learners.base import Clock
-from outfold.learners.encoding.table import EncodedTable
-from outfold.learners.objectives import unlinked
-from outfold.learners.sample import Sample
-from outfold.learners.stopping import Stopping
+from outfold.learners.base import Learner
+from outfold.learners.encoding import EncodedTable
+from outfold.learners.neighbours import Neighbours, best_plane
+from outfold.learners.predictors import (
+    Feature,
+    PlainColumns,
+    Ratios,
+    ResidualTrees,
+    Trees,
+    lightgbm,
+)
+from outfold.learners.target_features import TargetMeans, TextScore
+from outfold.learners.training import EarlyStopping, Sample, Timer
 
-try:
-    import lightgbm
-except OSError as error:
-    raise ImportError(
-        "LightGBM could not be loaded. It needs OpenMP: `brew install libomp` on macOS, "
-        "`apt-get install libgomp1` on slim Linux images."
-    ) from error
-
-_OBJECTIVES: dict[str, dict[str, Any]] = {
-    "squared": {"objective": "l2"},
-    "absolute": {"objective": "huber", "alpha": 0.25},
-    "binary": {"objective": "binary"},
-    "multiclass": {"objective": "multiclass"},
+_TOP_CATEGORIES = 8
+_TOP_FOR_TRIPLES = 5
+_TOP_NUMBERS = 7
+_RANKING_ROWS = 4000
+_CORRECTION_RATE = 0.05
+_PLANE_ROWS = 12_000
+_CORRECTION_SETTINGS: dict[str, Any] = {
+    "num_leaves": 8,
+    "extra_trees": True,
+    "feature_fraction": 0.5,
+    "min_data_in_leaf": 40,
+    "lambda_l2": 10.0,
+    "max_bin": 63,
 }
-
+_NUMBERS, _LEVELS = PlainColumns("numbers"), PlainColumns("levels")
 _MAX_ROUNDS = 5000
 _CHECK_EVERY = 5
-# In rounds times learning rate: what most tables need, and how long to wait for a gain.
+# As sums of learning rates: the training that most tables need, and how long to wait for a gain.
 _USUAL_PATH = 20.0
 _PATIENCE = 1.5
 
 
-def lightgbm_parameters(objective: str, train: Sample, rate: float) -> dict[str, Any]:
-    return _OBJECTIVES[objective] | {
+@dataclass(frozen=True, kw_only=True)
+class BoostedTrees(Learner):
+    """On the columns as they are, with a score for any text.
+
+    `settings` are LightGBM's own parameters. `rate_scale` multiplies the learning rate.
+    """
+
+    settings: dict[str, Any] = field(default_factory=dict)
+    rate_scale: float = 1.0
+    max_columns: int = 600
+
+    refits = 3
+
+    def features(self, rows: Sample) -> tuple[list[Feature], list[np.ndarray], list[int]]:
+        """The features, their values for these rows, and the positions of categorical ones."""
+        text, scores = TextScore.fit(rows)
+        values = [rows.table.levels, rows.table.numbers, scores]
+        return [_LEVELS, _NUMBERS, text], values, list(range(rows.table.levels.shape[1]))
+
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Trees:
+        features, values, categorical = self.features(rows)
+        trees, matrix = (
+            Trees(features, rows.constant()),
+            np.concatenate(values, 1, dtype=np.float32),
+        )
+        del values  # A large table would be held twice.
+        rate = self.rate_scale * np.clip(0.025 * np.sqrt(rows.truth.size / 3000), 0.035, 0.12)
+        rate *= rows.objective.learning_rate_scale
+        parameters = lightgbm_parameters(rows, rate) | self.settings
+        training = lightgbm_rows(
+            matrix, rows, trees.start, parameters, categorical_feature=categorical
+        )
+        return boost(trees, training, parameters, lambda _: trees.start, stopping, timer)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DerivedTrees(BoostedTrees):
+    """On what trees find hard to build: target means, neighbours, ratios and differences."""
+
+    max_columns: int = 150
+
+    max_cells = 10e6
+    cells_per_second = 1.2e6
+
+    def features(self, rows: Sample) -> tuple[list[Feature], list[np.ndarray], list[int]]:
+        table, n_numbers = rows.table, rows.table.numbers.shape[1]
+        ranked = rank_columns(rows)
+        distinct = {c: len(np.unique(table.numbers[:, c])) for c in ranked[:40] if c < n_numbers}
+        categories = [column for column in ranked if column >= n_numbers]
+        few_valued = [c for c, count in distinct.items() if 2 < count < min(500, len(rows) / 20)]
+        if rows.truth.shape[1] > 4:
+            few_valued = []
+        keys = [[column] for column in categories + few_valued]
+        discrete = [c for c in ranked if c in categories or (c in few_valued and distinct[c] <= 32)]
+        keys += map(list, combinations(discrete[:_TOP_CATEGORIES], 2))
+        many_levels = [c for c in categories if table.levels[:, c - n_numbers].max() > 50]
+        keys += map(list, combinations(many_levels[:_TOP_FOR_TRIPLES], 3))
+        top_numbers = [column for column, count in distinct.items() if count > 2][:_TOP_NUMBERS]
+        pairs = np.array(list(combinations(top_numbers, 2)), dtype=int).reshape(-1, 2)
+        spread = np.nan_to_num(table.numbers[:, top_numbers]).std(axis=0, dtype=float)
+        units = np.ones(n_numbers, dtype=np.float32)
+        units[top_numbers] = np.maximum(spread, 1e-12)
+
+        ratios = Ratios(pairs, units)
+        means, mean_values = TargetMeans.fit(rows, keys)
+        text, scores = TextScore.fit(rows)
+        neighbours, nearby = Neighbours.fit(rows, ranked)
+        values = [table.numbers, table.levels, mean_values, scores, nearby, ratios.transform(table)]
+        return [_NUMBERS, _LEVELS, means, text, neighbours, ratios], values, []
+
+
+@dataclass(frozen=True, kw_only=True)
+class Correction(Learner):
+    """The second layer: small trees that start from a blend and learn what it gets wrong.
+
+    Its table's first number is the blend's raw output. The differences of `n_members` members
+    from that follow, and then the features. Neighbours are sought in `plane`, two columns of
+    numbers, which by default the fit chooses.
+    """
+
+    n_members: int = 0
+    plane: tuple[int, ...] | None = None
+    max_columns: int = 10**6  # Screening would move the blend from the first column.
+
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> ResidualTrees:
+        table, model = rows.table, ResidualTrees(Trees([], np.zeros(1)), rows.centre, rows.spread)
+        start = model.start(table)
+        residuals = (rows.truth - rows.objective.link.apply(start))[:, 0]
+        plane = self._choose_plane(rows, residuals) if self.plane is None else self.plane
+        neighbours, nearby = Neighbours.in_plane(rows, plane, residuals)
+        trees = replace(model.trees, features=[_NUMBERS, _LEVELS, neighbours])
+        matrix = np.concatenate([table.numbers, table.levels, nearby], axis=1, dtype=np.float32)
+        parameters = lightgbm_parameters(rows, _CORRECTION_RATE) | _CORRECTION_SETTINGS
+        training = lightgbm_rows(matrix, rows, start, parameters)
+        return replace(
+            model, trees=boost(trees, training, parameters, model.start, stopping, timer)
+        )
+
+    def in_plane_of(self, fitted: Any) -> Self:
+        """This learner, with the plane that one of its fits chose."""
+        neighbours = fitted.predictor.trees.features[-1]
+        return replace(self, plane=tuple(neighbours.plane.tolist()))
+
+    def _choose_plane(self, rows: Sample, residuals: np.ndarray) -> tuple[int, ...]:
+        table, first = rows.table, 1 + self.n_members
+        numbers = EncodedTable(table.numbers[:, first:], table.levels[:, :0])
+        features = replace(rows, data=replace(rows.data, X=numbers))
+        ranked = [first + column for column in rank_columns(features)[:20]]
+        chance = 1 / np.sqrt(min(len(rows), _PLANE_ROWS))
+        return best_plane(table.numbers, ranked, residuals, 3 * chance, _PLANE_ROWS)
+
+
+def rank_columns(train: Sample) -> list[int]:
+    """Numbers and then levels, by position, from most to least useful to a small booster."""
+    sample = train.take(np.arange(0, len(train), 1 + len(train) // _RANKING_ROWS))
+    table = sample.table
+    matrix = np.concatenate([table.numbers, table.levels], axis=1, dtype=np.float32)
+    if not matrix.shape[1]:
+        return []
+    parameters = lightgbm_parameters(sample, rate=0.3)
+    parameters |= {"num_leaves": 12, "max_bin": 63, "feature_fraction": 0.6}
+    categorical = list(range(table.numbers.shape[1], matrix.shape[1]))
+    rows = lightgbm_rows(
+        matrix, sample, train.constant(), parameters, categorical_feature=categorical
+    )
+    booster = lightgbm.train(parameters, rows, max(2, 20 // sample.truth.shape[1]))
+    return np.argsort(-booster.feature_importance("gain"), kind="stable").tolist()
+
+
+def lightgbm_parameters(train: Sample, rate: float) -> dict[str, Any]:
+    return train.objective.lightgbm | {
         "metric": "None",
         "num_class": train.truth.shape[1],
         "learning_rate": rate,
@@ -68,28 +207,24 @@ def lightgbm_rows(
     )
 
 
-def new_booster(
-    parameters: dict[str, Any],
-    rows: lightgbm.Dataset,
-    stopping: Stopping,
-    inputs: Callable[[EncodedTable], tuple[np.ndarray, np.ndarray]],
-) -> lightgbm.Booster:
-    """`inputs` gives the matrix and the start of the validation rows, if there are any."""
-    booster = lightgbm.Booster(parameters, rows)
-    if validation := stopping.validation:
-        matrix, start = inputs(validation.table)
-        checks = lightgbm_rows(matrix, validation, start, parameters, reference=rows)
-        booster.add_valid(checks, "validation")
-    return booster
-
-
 def boost(
-    booster: lightgbm.Booster, rate: float, clock: Clock, stopping: Stopping
-) -> lightgbm.Booster | None:
-    """Add trees while they help, and return those up to the best round, if any helped.
+    trees: Trees,
+    training: lightgbm.Dataset,
+    parameters: dict[str, Any],
+    start: Callable[[EncodedTable], np.ndarray],
+    stopping: EarlyStopping,
+    timer: Timer,
+) -> Trees:
+    """Add trees while they help, and return `trees` with those up to the best round.
 
-    A position is the path so far: the sum of the learning rates.
+    `start` gives the raw output to improve on. A position is the sum of the learning rates so
+    far, so that it means the same after the rate was raised to save time.
     """
+    booster, rate = lightgbm.Booster(parameters, training), parameters["learning_rate"]
+    if validation := stopping.validation:
+        matrix, offsets = trees.matrix(validation.table), start(validation.table)
+        checks = lightgbm_rows(matrix, validation, offsets, parameters, reference=training)
+        booster.add_valid(checks, "validation")
     started, path, best_round = time.perf_counter(), 0.0, 0
     stopping.improves(path, _validation_output(booster, stopping))
     for rounds in range(1, _MAX_ROUNDS + 1):
@@ -97,7 +232,7 @@ def boost(
         path += rate
         each = (time.perf_counter() - started) / rounds
         # A little is kept back, to store the trees.
-        affordable = (clock.left() - 0.08 * each * rounds) / (1.08 * each)
+        affordable = (timer.left() - 0.08 * each * rounds) / (1.08 * each)
         if rounds % _CHECK_EVERY and affordable > 1:
             continue
         if stopping.improves(path, _validation_output(booster, stopping)):
@@ -110,23 +245,20 @@ def boost(
             rate = max(rate, min(0.3, wanted / affordable))
             booster.reset_parameter({"learning_rate": rate})
     if not best_round:
-        return None
-    return lightgbm.Booster(model_str=booster.model_to_string(num_iteration=best_round))
+        return trees
+    kept = booster.model_to_string(num_iteration=best_round)
+    return replace(trees, booster=lightgbm.Booster(model_str=kept))
 
 
-def _validation_output(booster: lightgbm.Booster, stopping: Stopping) -> np.ndarray | None:
+def _validation_output(booster: lightgbm.Booster, stopping: EarlyStopping) -> np.ndarray | None:
     """LightGBM keeps these rows' output up to date, and shows it only to a metric."""
-    outputs = []
+    if stopping.validation is None:
+        return None
+    link, outputs = stopping.validation.objective.link, []
 
     def note(output: np.ndarray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
-        outputs.append(unlinked(stopping.objective, output.reshape(len(output), -1)))
+        outputs.append(link.invert(output.reshape(len(output), -1)))
         return "", 0.0, False
 
     booster.eval_valid(note)
-    return outputs[0] if outputs else None
-
-
-def tree_output(booster: lightgbm.Booster | None, matrix: np.ndarray) -> np.ndarray:
-    if booster is None:
-        return np.zeros((len(matrix), 1))
-    return np.reshape(booster.predict(matrix, raw_score=True, num_threads=1), (len(matrix), -1))
+    return outputs[0]

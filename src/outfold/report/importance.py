@@ -10,26 +10,24 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from outfold.engine.dataset import Dataset
-from outfold.report.evidence import Evidence, measured
-from outfold.report.subject import Subject
+from outfold.core.dataset import Dataset
+from outfold.report.model import ReportedModel, ScoredRows, measured
 from outfold.tables.containers import Rows, is_frame, take_rows, to_pandas
 
 SECONDS = 10.0
-
-_MOST_SHOWN = 15
-_MOST_ROWS, _FEWEST_ROWS = 2000, 200
-_MOST_REPEATS = 5
+_MAX_SHOWN = 15
+_MAX_ROWS, _MIN_ROWS = 2000, 200
+_MAX_REPEATS = 5
 # Columns beyond this many are first shuffled in groups, and only groups that matter are split.
-_MOST_GROUPS = 64
+_MAX_GROUPS = 64
 _SPLIT_INTO = 4
 
 
 @dataclass(frozen=True)
-class Harm:
+class ColumnImportance:
     """How much worse the score is when a column is shuffled."""
 
-    column: str
+    name: str
     value: float
     se: float
 
@@ -43,50 +41,50 @@ class Harm:
 class Importance:
     """`n_measured` counts the columns that were shuffled alone, of `n_columns` that vary."""
 
-    harms: list[Harm]
+    columns: list[ColumnImportance]
     n_rows: int
     n_measured: int
     n_columns: int
     out_of_time: bool
 
 
-def permutation_importance(subject: Subject, test: Evidence) -> Importance | None:
+def permutation_importance(reported: ReportedModel, test: ScoredRows) -> Importance | None:
     """None if the input has no columns, or the rows allow no score."""
-    if subject.schema.width is None:
+    if reported.schema.width is None:
         return None
-    deadline, names = time.perf_counter() + SECONDS, subject.schema.feature_names()
+    deadline, names = time.perf_counter() + SECONDS, reported.schema.feature_names()
     data = test.data
     if isinstance(data.X, list | tuple):
         data = replace(data, X=np.array(data.X, dtype=object))
     rng = np.random.default_rng(0)
-    rows = np.resize(rng.permutation(len(data)), min(_MOST_ROWS, len(data) * _MOST_REPEATS))
-    columns = _columns_in_use(subject, take_rows(data.X, rows))
-    rows = _affordable(subject, data, rows, len(columns))
+    rows = np.resize(rng.permutation(len(data)), min(_MAX_ROWS, len(data) * _MAX_REPEATS))
+    columns = _columns_in_use(reported, take_rows(data.X, rows))
+    rows = _affordable(reported, data, rows, len(columns))
     # The repeats of a row are one group, so that they do not shrink the standard error.
     sample = replace(data.take(rows), groups=rows)
-    before = measured(subject.metric, sample, test.stack.take(rows))
+    before = measured(reported.metric, sample, test.stack.take(rows))
     if before is None or not len(columns):
         return None
 
     order = rng.permutation(len(rows))
-    waiting = deque(np.array_split(columns, min(len(columns), _MOST_GROUPS)))
-    harms: list[Harm] = []
+    waiting = deque(np.array_split(columns, min(len(columns), _MAX_GROUPS)))
+    found: list[ColumnImportance] = []
     groups: list[tuple[float, Rows]] = []
     while waiting:
         group = waiting.popleft()
         mixed = replace(sample, X=shuffled(sample.X, group, order))
-        if after := measured(subject.metric, mixed, subject.predict(mixed.X)):
+        if after := measured(reported.metric, mixed, reported.predict(mixed.X)):
             lost = before - after
             if len(group) == 1:
-                harms.append(Harm(names[group[0]], lost.score, lost.se))
+                found.append(ColumnImportance(names[group[0]], lost.score, lost.se))
             else:
                 groups.append((lost.score, group))
-        harms.sort(key=lambda each: -each.value)
+        found.sort(key=lambda each: -each.value)
         if not waiting:
-            waiting.extend(_parts_worth_measuring(groups, harms))
+            waiting.extend(_parts_worth_measuring(groups, found))
         if time.perf_counter() > deadline:
             break
-    return Importance(harms[:_MOST_SHOWN], len(set(rows)), len(harms), len(columns), bool(waiting))
+    return Importance(found[:_MAX_SHOWN], len(set(rows)), len(found), len(columns), bool(waiting))
 
 
 def shuffled(X: Any, columns: Rows, order: Rows) -> Any:
@@ -107,26 +105,27 @@ def shuffled(X: Any, columns: Rows, order: Rows) -> Any:
     return copy
 
 
-def _parts_worth_measuring(groups: list[tuple[float, Rows]], harms: list[Harm]) -> list[Rows]:
-    """Take the most harmful group apart, if one of its columns could be among those shown."""
+def _parts_worth_measuring(
+    groups: list[tuple[float, Rows]], found: list[ColumnImportance]
+) -> list[Rows]:
+    """Take the group that matters most apart, if one of its columns could be among those shown."""
     groups.sort(key=lambda each: each[0])
-    to_beat = harms[_MOST_SHOWN - 1].value if len(harms) >= _MOST_SHOWN else -np.inf
+    to_beat = found[_MAX_SHOWN - 1].value if len(found) >= _MAX_SHOWN else -np.inf
     if not groups or groups[-1][0] <= to_beat:
         return []
     _, group = groups.pop()
     return np.array_split(group, min(len(group), _SPLIT_INTO))
 
 
-def _columns_in_use(subject: Subject, X: Any) -> Rows:
+def _columns_in_use(reported: ReportedModel, X: Any) -> Rows:
     """Shuffling changes nothing in a column that is constant, or that no member reads."""
     if sparse.issparse(X):
         return np.unique(X.nonzero()[1])
     if not is_frame(X) and X.ndim > 2:
         return np.arange(X.shape[1])
-    model, frame = subject.model, to_pandas(X)
-    unread = getattr(model, "left_out_", {})
-    if unread and len(model.stack_.encoded) < len(model.stack_.members):
-        unread = {}  # A user's own member gets every column.
+    stack, frame = reported.stack, to_pandas(X)
+    # A user's own member gets every column.
+    unread = reported.result.profile.left_out if stack and not stack.has_users_members else {}
     return np.flatnonzero([name not in unread and _varies(each) for name, each in frame.items()])
 
 
@@ -137,14 +136,14 @@ def _varies(column: pd.Series) -> bool:
         return True
 
 
-def _affordable(subject: Subject, data: Dataset, rows: Rows, n_columns: int) -> Rows:
+def _affordable(reported: ReportedModel, data: Dataset, rows: Rows, n_columns: int) -> Rows:
     """Fewer rows, if a slow model would not get through the columns on all of them."""
-    if len(rows) <= _FEWEST_ROWS:
+    if len(rows) <= _MIN_ROWS:
         return rows
-    n_rows, allowed = _FEWEST_ROWS, 0.7 * SECONDS / np.clip(n_columns, 1, 3 * _MOST_GROUPS)
+    n_rows, allowed = _MIN_ROWS, 0.7 * SECONDS / np.clip(n_columns, 1, 3 * _MAX_GROUPS)
     while n_rows < len(rows):
         started = time.perf_counter()
-        subject.predict(take_rows(data.X, rows[:n_rows]))
+        reported.predict(take_rows(data.X, rows[:n_rows]))
         if 2 * (time.perf_counter() - started) > allowed:
             break
         n_rows *= 2

@@ -1,28 +1,23 @@
 """`write_report`: gather the sections, and fill in the page."""
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from outfold.report.columns import column_readings
-from outfold.report.diagnostics import diagnose
-from outfold.report.evidence import Evidence
+from outfold.core.tasks import Classification
+from outfold.ensemble.result import figure
+from outfold.ensemble.stack import for_one_table
+from outfold.evaluation import evaluate
+from outfold.report.diagnostics import diagnose, error_correlation
 from outfold.report.importance import permutation_importance
-from outfold.report.leaderboard import leaderboard
-from outfold.report.likeness import error_likeness
-from outfold.report.selection import blend_steps, meta_paths
-from outfold.report.subject import Subject
+from outfold.report.model import ReportedModel, ScoredRows
+from outfold.report.tables import blend_steps, column_readings, leaderboard, meta_paths
 from outfold.report.verdict import reach_verdict
-from outfold.stacking.evaluation import evaluate
-from outfold.stacking.one_table import for_one_table
-from outfold.stacking.verdict import figure
 from outfold.tables.containers import column_names
 from outfold.tables.writing import check_writable, replacing
-from outfold.tasks import Classification
 
 
 def write_report(
@@ -41,46 +36,60 @@ def write_report(
         X_test, y_test: Rows that the model was not trained on. Without them, the page shows
             what the fit itself measured, and says which sections need them.
         sample_weight: A weight for each test row, in every score.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Lasso, Ridge
+        >>> from outfold import StackerRegressor, write_report
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> stack = StackerRegressor([Ridge(), Lasso()]).fit(X[:300], y[:300])
+        >>> write_report(stack, "report.html", X[300:], y[300:])
+        >>> "142 test rows" in Path("report.html").read_text("utf-8")
+        True
     """
-    subject = Subject.of(model)
+    reported = ReportedModel.of(model)
     check_writable(Path(path))
-    tested = replace(subject, model=for_one_table(model))
-    test = Evidence.from_test_rows(tested, X_test, y_test, sample_weight)
+    tested = ReportedModel.of(for_one_table(model))
+    test = ScoredRows.from_test_rows(tested, X_test, y_test, sample_weight)
     scores = test and evaluate(tested.model, test.data.X, test.data.target, test.data.weights)
-    sections = _sections(subject, test, _target_names(subject, y_test))
+    sections = _sections(reported, test, _target_names(reported, y_test))
     page = _template().render(sections, comparison=scores)
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
 
-def _sections(subject: Subject, test: Evidence | None, targets: list[str]) -> dict[str, Any]:
-    model, training = subject.model, Evidence.from_training_rows(subject)
+def _sections(
+    reported: ReportedModel, test: ScoredRows | None, targets: list[str]
+) -> dict[str, Any]:
+    model, training = reported.model, ScoredRows.from_training_rows(reported)
     rows = test or training
     return {
-        "subject": subject,
-        "model": model,
+        "reported": reported,
+        "result": reported.result,
         "kind": type(model).__name__,
         "target": ", ".join(targets) if len(targets) <= 3 else f"{len(targets)} targets",
         "test": test,
         "rows": rows,
-        "verdict": reach_verdict(subject, test, training),
+        "verdict": reach_verdict(reported, test, training),
         "drawing": model.to_svg(),
-        "leaderboard": leaderboard(subject, test),
-        "meta_paths": meta_paths(subject),
-        "blend_steps": blend_steps(subject, rows),
-        "likeness": error_likeness(test, training),
-        "diagnostics": rows and diagnose(subject, rows, targets),
-        "importance": test and permutation_importance(subject, test),
-        "columns": column_readings(subject),
+        "leaderboard": leaderboard(reported, test),
+        "meta_paths": meta_paths(reported),
+        "blend_steps": blend_steps(reported, rows),
+        "likeness": error_correlation(test, training),
+        "diagnostics": rows and diagnose(reported, rows, targets),
+        "importance": test and permutation_importance(reported, test),
+        "columns": column_readings(reported),
     }
 
 
-def _target_names(subject: Subject, y: Any) -> list[str]:
+def _target_names(reported: ReportedModel, y: Any) -> list[str]:
     """A name for each column of the target, or none if its one column has no name."""
-    task, names = subject.task, column_names(y)
+    task, names = reported.task, column_names(y)
     if task.width > 1 and not isinstance(task, Classification):
         return [str(name) for name in names or (f"target {k}" for k in range(task.width))]
-    name = subject.training_file.get("target") or getattr(y, "name", None)
+    source = reported.result.profile.source
+    name = source.target if source else getattr(y, "name", None)
     return [str(name or (names or [""])[0])]
 
 

@@ -13,8 +13,7 @@ import numpy as np
 
 # Told apart with any kind of colour blindness.
 COLOURS = ("#2563a8", "#d98613", "#1b9470", "#b8558f", "#56b4e9", "#4b5563")
-MOST_POINTS = 5000
-
+MAX_POINTS = 5000
 _INK, _GRID, _GUIDE = "#4b5563", "#e8eaee", "#8b93a1"
 _FONT_SIZE = 9
 
@@ -79,7 +78,7 @@ def _share_axes(x_label: str, y_label: str) -> Any:
 
 
 def _scatter(axes: Any, x: np.ndarray, y: np.ndarray) -> None:
-    shown = np.random.default_rng(0).permutation(len(x))[:MOST_POINTS]
+    shown = np.random.default_rng(0).permutation(len(x))[:MAX_POINTS]
     size, opacity = (16, 0.55) if len(shown) <= 600 else (8, 0.3)
     # As pixels, thousands of points make a far smaller file.
     axes.scatter(x[shown], y[shown], size, COLOURS[0], alpha=opacity, linewidths=0, rasterized=True)

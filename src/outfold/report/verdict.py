@@ -4,13 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from outfold.engine.estimates import Estimate
-from outfold.metrics import Metric
-from outfold.predictions import Predictions
-from outfold.report.evidence import Evidence, measured
-from outfold.report.subject import Subject
-from outfold.stacking.verdict import CLEAR, figure, giveaway_cautions, verdict
-from outfold.tasks import Classification
+from outfold.core.estimates import Estimate
+from outfold.core.metrics import Metric, Predictions
+from outfold.core.tasks import Classification, Regression
+from outfold.ensemble.result import CLEAR_MARGIN, FitResult, figure, verdict
+from outfold.report.model import ReportedModel, ScoredRows, measured
 
 _NO_BETTER = "The model is not clearly better than this trivial guess. Do not rely on it."
 
@@ -35,35 +33,37 @@ class Verdict:
     weighted: bool = False
 
 
-def reach_verdict(subject: Subject, test: Evidence | None, training: Evidence | None) -> Verdict:
+def reach_verdict(
+    reported: ReportedModel, test: ScoredRows | None, training: ScoredRows | None
+) -> Verdict:
     rows = test
-    if test and (stack := measured(subject.metric, test.data, test.stack)):
-        found = _on_test_rows(subject, test, stack)
+    if test and (stack := measured(reported.metric, test.data, test.stack)):
+        found = _on_test_rows(reported, test, stack)
     else:
-        found, rows = _on_training_rows(subject, training), training
+        found, rows = _on_training_rows(reported, training), training
         if test:
             found.cautions.append(
-                f"{subject.metric.label} cannot be computed on the test rows: they may be too "
+                f"{reported.metric.label} cannot be computed on the test rows: they may be too "
                 "few, or all of one class."
             )
-    found.cautions.extend(giveaway_cautions(subject.training_file))
+    found.cautions.extend(reported.result.profile.cautions())
     return replace(found, weighted=rows is not None and rows.data.weights is not None)
 
 
-def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
-    metric = subject.metric
+def _on_test_rows(reported: ReportedModel, test: ScoredRows, stack: Estimate) -> Verdict:
+    metric = reported.metric
     scores = [Score("Stack", metric.label, metric.shown(stack.score), stack.se)]
     sentence = f"The model's {metric.label} is {figure(scores[0].value)}"
     sentence += f" ± {figure(stack.se, 2)}." if stack.se > 0 else "."
-    if rival := _best_member(subject, test):
+    if rival := _best_member(reported, test):
         name, best = rival
         alone = len(test.members) == 1 and np.allclose(test.stack.block, test.members[name].block)
         sentence = verdict(metric, stack, name, best, name if alone else None)
-        overall = subject.is_graph or name == subject.members.index[0]
+        overall = reported.is_graph or name == next(iter(reported.result.scored_members))
         title = "Best single member" if overall else "Best member in use"
         scores.append(Score(title, name, metric.shown(best.score)))
     cautions = []
-    if _repeats_training_rows(subject, test):
+    if _repeats_training_rows(reported, test):
         cautions.append(
             "The test rows have the same targets as the training rows, in the same order. If "
             "they are the training rows, every figure that rests on them is far too good."
@@ -72,38 +72,39 @@ def _on_test_rows(subject: Subject, test: Evidence, stack: Estimate) -> Verdict:
         guess, trivial = baseline
         sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
         scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
-        cautions += [] if stack.beats(trivial, CLEAR) else [_NO_BETTER]
+        cautions += [] if stack.beats(trivial, CLEAR_MARGIN) else [_NO_BETTER]
     return Verdict(sentence, metric, test.basis, scores, cautions)
 
 
-def _on_training_rows(subject: Subject, training: Evidence | None) -> Verdict:
-    model, metric = subject.model, subject.metric
-    if subject.is_graph:
+def _on_training_rows(reported: ReportedModel, training: ScoredRows | None) -> Verdict:
+    result, metric = reported.result, reported.metric
+    if reported.is_graph:
         sentence = "A graph is not scored while it is fitted, so it has no score without test rows."
         return Verdict(sentence, metric)
-    metric = subject.fitted_metric
-    name, best = subject.members.index[0], subject.members["score"].iloc[0]
-    value = model.leaderboard_.loc["stack", "score"]
-    stack = Score("Stack", metric.label, value, getattr(model, "score_se_", np.nan))
-    scores = [stack, Score("Best single member", name, best)]
-    sentence = getattr(model, "verdict_", None) or _stackers_sentence(metric, value, name, best)
+    metric = reported.fitted_metric
+    name, entry = next(iter(result.scored_members.items()))
+    value, best = metric.shown(result.score), metric.shown(entry.score)
+    scores = [
+        Score("Stack", metric.label, value, result.score_se),
+        Score("Best single member", name, best),
+    ]
+    sentence = result.verdict or _stackers_sentence(metric, value, name, best)
     cautions = []
     if training and (baseline := _baseline(metric, training)):
         guess, trivial = baseline
         sentence = _with_baseline(sentence, guess, metric.shown(trivial.score))
         scores.append(Score("Trivial baseline", guess, metric.shown(trivial.score)))
         # The fit's own error allows for groups and time order, which these rows no longer show.
-        if model.score_ - trivial.score <= CLEAR * np.nan_to_num(model.score_se_):
+        if result.score - trivial.score <= CLEAR_MARGIN * np.nan_to_num(result.score_se):
             cautions.append(_NO_BETTER)
-    return Verdict(sentence, metric, training_basis(subject), scores, cautions)
+    return Verdict(sentence, metric, training_basis(result), scores, cautions)
 
 
-def training_basis(subject: Subject) -> str:
+def training_basis(result: FitResult) -> str:
     """The rows that the leaderboard's scores rest on."""
-    model, held = subject.model, getattr(subject.model, "_held_out", None)
-    if held is not None and "set aside" in getattr(model, "score_basis_", ""):
-        return str(model.score_basis_)
-    n_rows = model.oof_.iloc[:, 0].count()
+    if result.held_out and result.search and result.search.n_clean_rows:
+        return result.score_basis
+    n_rows = result.covered.sum()
     return f"{n_rows:,} training rows, each predicted by models that were fitted without it"
 
 
@@ -121,13 +122,13 @@ def _with_baseline(sentence: str, guess: str, value: float) -> str:
     return f"{sentence.removesuffix('.')}; {guess} scores {figure(value)}."
 
 
-def _best_member(subject: Subject, test: Evidence) -> tuple[str, Estimate] | None:
+def _best_member(reported: ReportedModel, test: ScoredRows) -> tuple[str, Estimate] | None:
     """The member in use that led at the fit. A graph has no such ranking, so the rows decide."""
-    names = list(test.members)[: None if subject.is_graph else 1]
-    return _best_of(subject.metric, test, {name: test.members[name] for name in names})
+    names = list(test.members)[: None if reported.is_graph else 1]
+    return _best_of(reported.metric, test, {name: test.members[name] for name in names})
 
 
-def _baseline(metric: Metric, rows: Evidence) -> tuple[str, Estimate] | None:
+def _baseline(metric: Metric, rows: ScoredRows) -> tuple[str, Estimate] | None:
     """One guess for every row. It is taken from these very rows, which only makes it stronger."""
     guesses = {
         f"always guessing {name}": Predictions(np.tile(constant, (len(rows.data), 1)))
@@ -139,11 +140,12 @@ def _baseline(metric: Metric, rows: Evidence) -> tuple[str, Estimate] | None:
     return best
 
 
-def _constants(metric: Metric, rows: Evidence) -> dict[str, np.ndarray]:
+def _constants(metric: Metric, rows: ScoredRows) -> dict[str, np.ndarray]:
     task, truth, weights = metric.task, rows.truth, rows.data.weights
-    if metric.loss == "absolute":
-        median = np.quantile(truth, 0.5, axis=0, weights=weights, method="inverted_cdf")
-        return {"the median": median}
+    if isinstance(task, Regression):
+        objective = metric.objective
+        best = objective.link.apply(objective.constant(truth, rows.data.row_weights))
+        return {objective.constant_name: best}
     mean = np.average(truth, axis=0, weights=weights)
     if not isinstance(task, Classification):
         return {"the average": mean}
@@ -154,16 +156,16 @@ def _constants(metric: Metric, rows: Evidence) -> dict[str, np.ndarray]:
 
 
 def _best_of(
-    metric: Metric, rows: Evidence, candidates: dict[str, Predictions]
+    metric: Metric, rows: ScoredRows, candidates: dict[str, Predictions]
 ) -> tuple[str, Estimate] | None:
     scored = {name: measured(metric, rows.data, each) for name, each in candidates.items()}
     known = [(name, each) for name, each in scored.items() if each]
     return max(known, key=lambda pair: pair[1].score, default=None)
 
 
-def _repeats_training_rows(subject: Subject, test: Evidence) -> bool:
-    """A model fitted in Python keeps no hashes of its rows, so only its targets can tell."""
-    held = getattr(subject.model, "_held_out", None)
-    if held is None or "seen" in subject.training_file or len(test.data) != len(subject.model.oof_):
+def _repeats_training_rows(reported: ReportedModel, test: ScoredRows) -> bool:
+    """Where the profile has no hashes of the rows, as for sparse input, the targets may tell."""
+    held, profile = reported.result.held_out, reported.result.profile
+    if held is None or profile.row_hashes or len(test.data) != profile.n_rows:
         return False
     return np.array_equal(test.data.target[held.rows], held.target)

@@ -1,1 +1,1 @@
-"""Stacks that the user spells out, and the one way in which every stack predicts."""
+"""The ways in: stackers, graphs, the search and AutoStack."""

@@ -1,5 +1,7 @@
-"""What every stacking estimator shares: parameters by member name, and prediction."""
+"""What the ways in share: parameters by member name, fitted attributes, and prediction."""
 
+import copy
+from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -7,16 +9,28 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from outfold.engine.estimators import fresh, tags_of
-from outfold.engine.members import named_models
-from outfold.stacking.diagram import Diagram, Drawn, stack_diagram
-from outfold.stacking.stack import Stack
-from outfold.tables.knows_columns import KnowsColumns
-from outfold.tables.schema import Schema
+from outfold.core.dataset import Dataset
+from outfold.core.metrics import Metric
+from outfold.core.tasks import is_binary
+from outfold.ensemble.result import FitResult
+from outfold.ensemble.stack import Stack
+from outfold.members.introspection import clone_estimator, tags_of
+from outfold.members.member import named_models
+from outfold.stacking.diagram import Diagram, DrawingMixin, stack_diagram
+from outfold.tables.profile import Profile
+from outfold.tables.schema import Schema, SchemaMixin
 
 
-class NamedModels(BaseEstimator):
-    """Lets `rf` and `rf__max_depth` reach the member named rf."""
+def from_result(path: str) -> Any:
+    """A fitted attribute that shows a part of `result_`."""
+    return property(attrgetter(f"result_.{path}"))
+
+
+class Model(SchemaMixin, BaseEstimator):
+    """Any way in. `rf` and `rf__max_depth` reach the member named rf, and `fit` sets `result_`."""
+
+    result_: FitResult
+    profile_ = from_result("profile")
 
     _models_parameter: ClassVar[str] = "models"
 
@@ -45,18 +59,23 @@ class NamedModels(BaseEstimator):
                     f"and its models are named {list(models)}."
                 )
             value = parameters[key]
-            models[name] = fresh(models[name]).set_params(**{inner: value}) if inner else value
+            models[name] = (
+                clone_estimator(models[name]).set_params(**{inner: value}) if inner else value
+            )
             as_dict = isinstance(getattr(self, self._models_parameter), dict)
             setattr(self, self._models_parameter, models if as_dict else list(models.items()))
         return self
 
     def __sklearn_clone__(self) -> Self:
+        """scikit-learn's clone, which keeps its settings, with our own copies of the parameters."""
         parameters = self.get_params(deep=False)
-        copy = type(self)(**fresh(parameters | {"client": None}) | {"client": parameters["client"]})
-        for setting in ("_metadata_request", "_sklearn_output_config"):
-            if setting in vars(self):
-                setattr(copy, setting, fresh(getattr(self, setting)))
-        return copy
+        blank = copy.copy(self)
+        blank.__dict__.update(dict.fromkeys(parameters))
+        cloned = BaseEstimator.__sklearn_clone__(blank)
+        vars(cloned).update(
+            clone_estimator(parameters | {"client": None}), client=parameters["client"]
+        )
+        return cloned
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection cannot be copied. A scheduler's address can."""
@@ -76,11 +95,13 @@ class NamedModels(BaseEstimator):
             return {}
 
 
-class StackModel(Drawn, KnowsColumns, NamedModels):
-    """An estimator whose `fit` sets `stack_`."""
+class StackModel(DrawingMixin, Model):
+    """A model whose `fit` also sets `stack_`."""
 
     _role: ClassVar[str]
     stack_: Stack
+    leaderboard_ = from_result("leaderboard")
+    oof_ = from_result("oof")
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
@@ -146,3 +167,65 @@ class StackClassifier(ClassifierMixin, StackModel):
 
     def _offers(self, method: str) -> bool:
         return method == "predict_proba"
+
+
+class ChosenStack(StackModel):
+    """What search and auto share: they chose the stack, so they owe an honest account of it.
+
+    Regressors have `target_transform`, and classifiers have `pos_label`.
+    """
+
+    scoring: Any
+    time_column: Any
+    time_budget: float | None
+    score_ = from_result("score")
+    score_se_ = from_result("score_se")
+    verdict_ = from_result("verdict")
+
+    def _checked_data(
+        self, X: Any, y: Any, sample_weight: Any, groups: Any
+    ) -> tuple[Dataset, Metric]:
+        budget = self.time_budget
+        if budget is not None and not (isinstance(budget, int | float | np.number) and budget > 0):
+            raise ValueError(f"time_budget must be a positive number of seconds, not {budget!r}.")
+        transform = getattr(self, "target_transform", None)
+        data = Dataset.checked(X, y, self._role, sample_weight, groups, transform, self.time_column)
+        if data.target.ndim > 1:
+            raise ValueError(
+                f"{type(self).__name__} takes one target column, but y has {data.target.shape[1]}. "
+                "Fit one model for each, or use a Stacker."
+            )
+        metric = Metric.of(self.scoring, data.task)
+        metric.check(data.target, data.weights, data.X)
+        return data, metric.about(getattr(self, "pos_label", None), data.target)
+
+    @property
+    def pos_label_(self) -> Any:
+        return self.stack_.task.classes[self._positive]  # type: ignore[attr-defined]
+
+    @property
+    def threshold_(self) -> float:
+        return self.stack_.threshold if self._positive else 1 - self.stack_.threshold
+
+    @property
+    def _positive(self) -> int:
+        if not (self.result_.metric and is_binary(self.stack_.task)):
+            raise AttributeError("Only a classifier of two classes has a positive one.")
+        return self.result_.metric.positive
+
+
+class ChosenRegressor(StackRegressor, ChosenStack):
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> np.ndarray:
+        """Two columns, a lower and an upper bound, which hold `coverage` of the true values.
+
+        They are conformal: they come from the stack's errors on rows that it was not trained on.
+        """
+        block = self._block(X, "predict")
+        if self.result_.held_out is None:
+            raise ValueError("Intervals need clean rows. Fit again with `holdout` above 0.")
+        return self.result_.held_out.interval(self.stack_.task, block, coverage)
+
+
+def result_of(model: Any) -> FitResult:
+    """A file may hold any estimator. One that is not ours has an empty result."""
+    return model.result_ if isinstance(model, Model) else FitResult(Profile(0))

@@ -5,20 +5,17 @@ from typing import Any
 
 from sklearn import get_config
 
-from outfold.blending.blend import Blend
-from outfold.drawing import Edge, Node, to_dot, to_svg
-from outfold.engine.estimators import last_step
-from outfold.stacking.corrected_blend import CorrectedBlend
-from outfold.stacking.stack import Stack
+from outfold.ensemble.stack import Stack
+from outfold.members.introspection import class_name
+from outfold.stacking.drawing import Box, Edge, to_dot, to_svg
 
-Diagram = tuple[list[Node], list[Edge]]
-
+Diagram = tuple[list[Box], list[Edge]]
 # No model can have these keys, because "__" marks a parameter.
-FEATURES = Node("__X__", "X", style="data")
+FEATURES = Box("__X__", "X", style="data")
 _TOP = "__blender__"
 
 
-class Drawn:
+class DrawingMixin:
     """Draws an estimator. List it before `BaseEstimator`, whose notebook display it replaces."""
 
     def to_dot(self) -> str:
@@ -46,11 +43,6 @@ class Drawn:
         return {"text/plain": repr(self), **formats}
 
 
-def class_name(estimator: Any) -> str:
-    """What to call an estimator in a picture. A pipeline goes by its last step."""
-    return type(last_step(estimator)).__name__
-
-
 def stack_diagram(
     stack: Stack | Mapping[str, Any] | Iterable[str], blender: Any = None, passthrough: bool = False
 ) -> Diagram:
@@ -64,24 +56,21 @@ def stack_diagram(
     """
     weights: dict[str, float] = {}
     if isinstance(stack, Stack):
-        details = {name: class_name(models[0].estimator) for name, models in stack.members.items()}
-        if isinstance(stack.top, Blend):
-            weights, blender, passthrough = stack.top.weights, None, False
-            details = {name: details[name] for name in weights}
-        else:
-            blender, passthrough = stack.top.model.estimator, stack.top.input.passthrough
+        combiner = stack.combiner
+        weights, blender, passthrough = combiner.weights, combiner.estimator, combiner.passthrough
+        details = {name: stack.members[name][0].label for name in weights or stack.members}
     elif isinstance(stack, Mapping):
         details = {name: class_name(model) for name, model in stack.items()}
     else:
         details = dict.fromkeys(stack, "")
 
     top = "weighted average" if blender is None else class_name(blender)
-    members = [Node(name, name, detail, "member") for name, detail in details.items()]
+    members = [Box(name, name, detail, "member") for name, detail in details.items()]
     edges = [Edge(FEATURES.key, name) for name in details]
     edges += [Edge(name, _TOP, f"{weights[name]:.1%}" if weights else "") for name in details]
     edges += [Edge(FEATURES.key, _TOP)] * passthrough
-    if isinstance(stack, Stack) and isinstance(stack.top, CorrectedBlend):
-        layer = Node("__layer__", "second layer", "corrects the blend", "final")
+    if isinstance(stack, Stack) and stack.combiner.has_second_layer:
+        layer = Box("__layer__", "second layer", "corrects the blend", "final")
         edges += [Edge(_TOP, layer.key), Edge(FEATURES.key, layer.key)]
-        return [FEATURES, *members, Node(_TOP, "blender", top, "member"), layer], edges
-    return [FEATURES, *members, Node(_TOP, "blender", top, "final")], edges
+        return [FEATURES, *members, Box(_TOP, "blender", top, "member"), layer], edges
+    return [FEATURES, *members, Box(_TOP, "blender", top, "final")], edges

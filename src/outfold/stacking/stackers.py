@@ -1,42 +1,40 @@
 """`StackerRegressor` and `StackerClassifier`: exactly the stack that the user names."""
 
 import time
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from outfold.blending.blend import Blend
-from outfold.engine.dataset import Dataset
-from outfold.engine.folds import covered_rows
-from outfold.engine.judging import prediction_frame
-from outfold.engine.members import (
-    Member,
-    active_models,
-    make_member,
-    weight_problem,
-)
-from outfold.engine.planning import planned_runs
-from outfold.engine.pool import Pool
-from outfold.stacking.assembly import Assembly
-from outfold.stacking.base import StackClassifier, StackModel, StackRegressor
-from outfold.stacking.diagram import Diagram, stack_diagram
-from outfold.stacking.leaderboard import (
-    make_leaderboard,
-    member_entries,
-    member_predictions,
-    plain_average,
-)
-from outfold.stacking.meta_model import (
+from outfold.core.dataset import Dataset
+from outfold.ensemble.choosing import choose
+from outfold.ensemble.combiners import NON_NEGATIVE, Combiner
+from outfold.ensemble.meta_model import (
     MetaInput,
+    MetaModel,
     check_predictions_arrive,
     letting_predictions_through,
 )
-from outfold.stacking.stack import Stack
+from outfold.ensemble.oof_table import OOFTable, prediction_frame
+from outfold.ensemble.result import Entry, FitResult, leaderboard_entries, member_entries
+from outfold.ensemble.stack import Stack
+from outfold.execution.pool import Pool
+from outfold.execution.runs import MemberRun, oof_of
+from outfold.execution.schedules import folds_and_refits
+from outfold.members.member import Member, active_models, make_member, weight_problem
+from outfold.stacking.base import StackClassifier, StackModel, StackRegressor, from_result
+from outfold.stacking.diagram import Diagram, stack_diagram
+from outfold.stacking.out_of_fold import planned_runs
+from outfold.tables.containers import column_names
+from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
 
 
 class _Stacker(TransformerMixin, StackModel):
+    covered_ = from_result("covered")
+
     def __init__(
         self,
         models: Any,
@@ -71,31 +69,28 @@ class _Stacker(TransformerMixin, StackModel):
         started = time.perf_counter()
         data = Dataset.checked(X, y, self._role, sample_weight, groups)
         schema = Schema.of(data.X)
-        runs, judge = planned_runs(
+        runs, table = planned_runs(
             self.models, data, self.cv, self.scoring, self.random_state, not self.refit
         )
-        blender = self._checked_blender([run.member for run in runs], data, judge.seed)
+        blender = self._checked_blender([run.member for run in runs], data, table.seed)
+        profile = Profile.as_stored(data.X, data.target, self._role == "classifier")
+
         with Pool.of(self) as pool:
-            assembly = Assembly(runs, judge, pool, self.on_error, self.refit)
-            top, entry = (
-                assembly.meta_model(blender, self.passthrough) if blender else assembly.blend()
-            )
+            if blender:
+                table, combiner, entry = self._fit_meta_model(blender, runs, table, pool)
+            else:
+                table, combiner, entry = self._fit_blend(runs, table, pool)
 
-        fitted = {run.member.name: run for run in runs if not run.failure}
-        used = list(top.weights) if isinstance(top, Blend) else top.input.members
-        predictions = member_predictions(judge, runs)
-        scores = {name: judge.score(each) for name, each in predictions.items()}
-        entries = member_entries(runs, scores, top if isinstance(top, Blend) else used)
-        average = judge.score(plain_average(predictions))
-        entry.time = time.perf_counter() - started
-
-        models = {name: fitted[name].models() for name in used}
-        self.stack_ = Stack(data.task, schema, models, top, n_jobs=self.n_jobs)
-        self._input = MetaInput.of(used, data, self.passthrough)
-        self._fitted = list(fitted)
-        self.leaderboard_ = make_leaderboard(judge.metric, entry, average, entries)
-        self.oof_ = prediction_frame(data.task, {n: run.oof() for n, run in fitted.items()}, X)
-        self.covered_ = covered_rows(judge.folds, len(data))
+        fitted = {run.name: run for run in runs if not run.failure}
+        models = {name: fitted[name].models() for name in combiner.members}
+        scores = {name: table.score(table.predictions(name)) for name in fitted}
+        members, average = member_entries(runs, scores, combiner), table.score(table.average())
+        entries = leaderboard_entries(
+            replace(entry, time=time.perf_counter() - started), average, members
+        )
+        oof = prediction_frame(data.task, {name: run.oof() for name, run in fitted.items()}, X)
+        self.stack_ = Stack(data.task, schema, models, combiner, n_jobs=self.n_jobs)
+        self.result_ = FitResult(profile, table.metric, entries, oof, list(fitted))
         return self
 
     def transform(self, X: Any) -> Any:
@@ -106,8 +101,7 @@ class _Stacker(TransformerMixin, StackModel):
     def fit_transform(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Any:
         """Fit, and return the blender's input with OOF values: NaN where no fold covers a row."""
         self.fit(X, y, sample_weight, groups)
-        blocks = np.hsplit(self.oof_.to_numpy(), self.oof_.shape[1] // self.stack_.task.width)
-        return self._input.table(self._conform(X), dict(zip(self._fitted, blocks, strict=True)))
+        return self._input.table(self._conform(X), self.result_.oof_blocks())
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """The names of the columns that `transform` gives."""
@@ -118,16 +112,59 @@ class _Stacker(TransformerMixin, StackModel):
     @property
     def models_(self) -> dict[str, Any]:
         """The fitted members in use, by name. With `refit=False`, a list of fold models each."""
+        members: Mapping[str, list[Any]] = self.stack_.members
         return {
-            name: models[0].estimator if self.refit else [model.estimator for model in models]
-            for name, models in self.stack_.members.items()
+            name: fitted[0].estimator if self.refit else [each.estimator for each in fitted]
+            for name, fitted in members.items()
         }
 
     @property
     def blender_(self) -> Any:
         """The fitted blender. The default one has `weights`, a dict by member name."""
-        top = self.stack_.top
-        return top if isinstance(top, Blend) else top.model.estimator
+        combiner = self.stack_.combiner
+        return combiner if combiner.estimator is None else combiner.estimator
+
+    @property
+    def _input(self) -> MetaInput:
+        stack, combiner = self.stack_, self.stack_.combiner
+        return MetaInput.of(combiner.members, stack.task, stack.schema.names, combiner.passthrough)
+
+    def _fit_blend(
+        self, runs: list[MemberRun], table: OOFTable, pool: Pool
+    ) -> tuple[OOFTable, Combiner, Entry]:
+        """Fit the weights, and refit only the members that got any."""
+        pool.run(folds_and_refits(pool.cores, self.on_error, folds=runs))
+        while True:
+            table = table.with_members(oof_of(pool.survivors(runs)))
+            choice = choose(table, [NON_NEGATIVE])
+            used = [run for run in runs if self.refit and run.name in choice.combiner.members]
+            pool.run(folds_and_refits(pool.cores, self.on_error, refits=used))
+            if not any(run.failure for run in used):  # Or else blend again without it.
+                return (
+                    table,
+                    choice.combiner,
+                    Entry("blend", table.score(choice.predicted), weight=1.0),
+                )
+
+    def _fit_meta_model(
+        self, blender: Member, runs: list[MemberRun], table: OOFTable, pool: Pool
+    ) -> tuple[OOFTable, Combiner, Entry]:
+        pool.run(folds_and_refits(pool.cores, self.on_error, runs, runs if self.refit else ()))
+        table, covered = table.with_members(oof_of(pool.survivors(runs))), table.data
+        meta_input = MetaInput.of(
+            table.blocks, covered.task, column_names(covered.X), self.passthrough
+        )
+        blender = letting_predictions_through(blender, meta_input, covered)
+        data = replace(covered, X=meta_input.table(covered.X, table.blocks))
+
+        # Scoring on two halves costs about as much as one more fit.
+        run = MemberRun(blender, data, table.inner_folds(2))
+        pool.run(folds_and_refits(pool.cores, "skip", folds=[run], refits=[run]))
+        entry = Entry("meta model", selection_score=_selection_score(run, table))
+        if None not in run.outcomes:  # Half of the rows may have been too few for it.
+            run = MemberRun(blender, data, [])
+            pool.run(folds_and_refits(pool.cores, "raise", refits=[run]))
+        return table, MetaModel.of(meta_input, run), entry
 
     def _diagram(self) -> Diagram:
         if self.__sklearn_is_fitted__():
@@ -147,7 +184,9 @@ class _Stacker(TransformerMixin, StackModel):
             raise ValueError(problem)
         if self.passthrough and Schema.of(data.X).width is None:
             raise ValueError("passthrough=True needs X to be a table with columns.")
-        meta_input = MetaInput.of((member.name for member in members), data, self.passthrough)
+        meta_input = MetaInput.of(
+            [member.name for member in members], data.task, column_names(data.X), self.passthrough
+        )
         widened = letting_predictions_through(blender, meta_input, data)
         check_predictions_arrive(widened, meta_input, data)
         return blender
@@ -176,6 +215,18 @@ class StackerRegressor(StackRegressor, _Stacker):
         oof_: A frame of the members' OOF predictions, in the order of the training rows.
         covered_: True for the training rows that some fold predicts.
         leaderboard_: The score, weight, time and status of the stack and of each member.
+
+    Examples:
+        >>> from sklearn.datasets import make_friedman1
+        >>> from sklearn.linear_model import Ridge
+        >>> from sklearn.neighbors import KNeighborsRegressor
+        >>> from outfold import StackerRegressor
+        >>> X, y = make_friedman1(500, random_state=0)
+        >>> stack = StackerRegressor({"ridge": Ridge(), "knn": KNeighborsRegressor()}).fit(X, y)
+        >>> stack.leaderboard_.index.tolist()
+        ['stack', 'average', 'ridge', 'knn']
+        >>> stack.predict(X[:3]).shape
+        (3,)
     """
 
 
@@ -184,7 +235,26 @@ class StackerClassifier(StackClassifier, _Stacker):
 
     Folds are stratified, and the default metric is log loss. A member gives its probabilities
     or, lacking them, its margins: one column for two classes, and otherwise one for each class.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> from sklearn.naive_bayes import GaussianNB
+        >>> from sklearn.svm import SVC
+        >>> from outfold import StackerClassifier
+        >>> X, y = load_iris(return_X_y=True)
+        >>> StackerClassifier([GaussianNB(), SVC()]).fit(X, y).predict(X[[0, 50, 100]])
+        array([0, 1, 2])
     """
 
     def _offers(self, method: str) -> bool:
         return super()._offers(method) if self.blender is None else hasattr(self.blender, method)
+
+
+def _selection_score(blender: MemberRun, members: OOFTable) -> float:
+    if blender.failure or not blender.folds:
+        return np.nan
+    own = OOFTable(blender.data, members.metric, blender.folds, members.seed)
+    own, average = own.with_members(oof_of([blender])), members.average()
+    # In time order it skips the earliest rows, so place it by its distance from the average.
+    lead = own.score(own.predictions(blender.name)) - own.score(average.take(own.rows))
+    return members.score(average) + lead

@@ -1,1 +1,1 @@
-"""Rows, columns and files."""
+"""Containers, schemas, the profile of a table, and reading and writing files."""

@@ -1,5 +1,9 @@
-"""Rows and columns of any container that scikit-learn takes: NumPy, sparse, pandas, polars."""
+"""Rows and columns of any container that scikit-learn takes: NumPy, sparse, pandas, polars.
 
+Where tables are joined, rows are matched by position.
+"""
+
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -104,3 +108,86 @@ def unique_names(names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
         used.add(candidate)
         unique.append(candidate)
     return unique
+
+
+def plain_name(name: str) -> str:
+    """A column name without the characters that LightGBM and XGBoost refuse."""
+    return re.sub(r'[\[\]{}":,<]', "_", name)
+
+
+def side_by_side(tables: Sequence[Any], names: Sequence[str]) -> Any:
+    """Sparse if any table is, or else a frame with `names` if any is one, or else an array."""
+    if any(map(sparse.issparse, tables)):
+        return sparse.hstack([_as_sparse(table) for table in tables], format="csr")
+    frames = [table for table in tables if is_frame(table)]
+    if not frames:
+        # Beside an array of text, NumPy would turn the numbers into text too.
+        arrays = map(np.asarray, tables)
+        return np.column_stack([a.astype(object) if a.dtype.kind in "US" else a for a in arrays])
+    if all(type(table) is type(frames[0]) and row_labels(table) is None for table in tables):
+        return _natively(tables, names)
+    index = to_pandas(frames[0]).index
+    parts = [to_pandas(table).set_axis(index) for table in tables]
+    return pd.concat(parts, axis=1).set_axis(names, axis=1)
+
+
+def one_above_another(top: Any, bottom: Any) -> Any:
+    """Two tables with the same columns, as one."""
+    if sparse.issparse(top):
+        return sparse.vstack([top, bottom], format="csr")
+    if isinstance(top, pd.DataFrame | pd.Series):
+        return pd.concat([top, bottom], ignore_index=True)
+    if is_frame(top):
+        first = nw.from_native(top)
+        second = nw.from_native(bottom).select(nw.col(n).cast(t) for n, t in first.schema.items())
+        return nw.concat([first, second]).to_native()
+    return np.concatenate([top, bottom]) if hasattr(top, "shape") else [*top, *bottom]
+
+
+def append_columns(X: Any, values: np.ndarray, names: Sequence[str]) -> Any:
+    """Put numeric columns to the right of `X`, keeping its container and dtypes."""
+    if not len(names):
+        return X
+    # scikit-learn refuses a mix of text and other column names.
+    own_names = map(str, column_names(X) or ())
+    return side_by_side([X, table_like(X, values, names)], [*own_names, *names])
+
+
+def in_container_of(X: Any, frame: pd.DataFrame) -> Any:
+    """`frame` in the library and with the row labels of `X`, or an array if `X` is no frame."""
+    if isinstance(X, pd.DataFrame):
+        return frame.set_axis(X.index)
+    if not is_frame(X):
+        return frame.to_numpy(copy=True)
+    backend = nw.get_native_namespace(X)
+    columns = nw.from_native(frame.reset_index(drop=True)).to_arrow()
+    return nw.from_arrow(columns, backend=backend).to_native()
+
+
+def as_floats(frame: pd.DataFrame) -> np.ndarray:
+    """A new array with NaN for every gap, or an error that names a column without numbers."""
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(dtype=float, na_value=np.nan, copy=True)
+    return np.column_stack([_column_as_floats(column) for _, column in frame.items()])
+
+
+def _column_as_floats(column: pd.Series) -> np.ndarray:
+    cells = column.astype(object)
+    try:
+        return cells.where(cells.notna(), np.nan).to_numpy().astype(float)
+    except (TypeError, ValueError) as error:
+        raise type(error)(
+            f"Column {column.name!r} does not hold numbers ({error}). Encode it first, with "
+            "NumericalEncoder or CountVectorizerWrapper (turn dates into numbers yourself), "
+            "or leave it out of `columns_to_use`."
+        ) from None
+
+
+def _as_sparse(table: Any) -> Any:
+    return sparse.csr_matrix(table if sparse.issparse(table) else as_floats(to_pandas(table)))
+
+
+def _natively(tables: Sequence[Any], names: Sequence[str]) -> Any:
+    """A trip through pandas would change the dtypes of a polars frame."""
+    columns = [column for table in tables for column in nw.from_native(table).iter_columns()]
+    return nw.from_dict(dict(zip(names, columns, strict=True))).to_native()

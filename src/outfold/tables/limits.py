@@ -4,9 +4,8 @@ MAX_ROWS = 50_000_000
 MAX_COLUMNS = 100_000
 MAX_CLASSES = 1000
 MAX_FILE_BYTES = 8 * 2**30
-
 # With fewer classes than this, a short table may rightly have about one row for each.
-_FEWEST_IDENTIFIERS = 30
+_MIN_IDENTIFIERS = 30
 
 
 def check_rows(n_rows: int) -> None:
@@ -35,7 +34,7 @@ def check_file_size(n_bytes: int) -> None:
 def check_classes(n_classes: int, n_rows: int) -> None:
     if n_classes > MAX_CLASSES:
         problem = f", and the limit is {MAX_CLASSES:,}"
-    elif n_classes >= _FEWEST_IDENTIFIERS and 2 * n_classes > n_rows:
+    elif n_classes >= _MIN_IDENTIFIERS and 2 * n_classes > n_rows:
         problem = f" in {n_rows:,} rows, which is too few rows to learn them from"
     else:
         return

@@ -103,8 +103,8 @@ def _spelt(cells: pd.Series, decimal: str) -> pd.Series:
 def _as_written(cells: pd.Series) -> pd.Series:
     """Cells of mixed types as text."""
     texts = [
-        None if is_gap else cell if isinstance(cell, str) else cell_text(cell)
-        for cell, is_gap in zip(cells, cells.isna(), strict=True)
+        None if is_missing else cell if isinstance(cell, str) else cell_text(cell)
+        for cell, is_missing in zip(cells, cells.isna(), strict=True)
     ]
     return pd.Series(texts, index=cells.index, dtype="str")
 

@@ -1,6 +1,8 @@
-"""What the column-wise transformers share: choosing columns, and keeping or dropping the rest."""
+"""Choosing columns: `PassThrough`, and the base of the transformers that convert them."""
 
+import re
 from abc import ABC, abstractmethod
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -9,14 +11,75 @@ from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags, check_array
 
-from outfold.tables.containers import is_frame, take_columns, to_pandas, unique_names
-from outfold.tables.joining import in_container_of, side_by_side
-from outfold.tables.knows_columns import KnowsColumns
-from outfold.tables.schema import Schema
-from outfold.transformers.selection import select
+from outfold.tables.containers import (
+    Rows,
+    column_names,
+    in_container_of,
+    is_frame,
+    side_by_side,
+    sliceable,
+    take_columns,
+    to_pandas,
+    unique_names,
+)
+from outfold.tables.kinds import kind_as_stored
+from outfold.tables.schema import Schema, SchemaMixin, require_columns
+
+_KINDS = {"CAT": "category", "NUM": "number", "TEXT": "text"}
 
 
-class ColumnWise(KnowsColumns, TransformerMixin, BaseEstimator, ABC):
+class PassThrough(SchemaMixin, TransformerMixin, BaseEstimator):
+    """Returns its input, container and names included.
+
+    Args:
+        columns_to_use: "all", names, positions, or a kind: "CAT", "NUM" or "TEXT".
+
+    Examples:
+        >>> import pandas as pd
+        >>> from outfold import PassThrough
+        >>> PassThrough("NUM").fit_transform(pd.DataFrame({"town": ["Ayr"], "rooms": [3]}))
+           rooms
+        0      3
+    """
+
+    def __init__(self, columns_to_use: Any = "all") -> None:
+        self.columns_to_use = columns_to_use
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Note the columns. `y` is ignored."""
+        X = sliceable(X)
+        schema, used = Schema.of(X), None
+        if not (isinstance(self.columns_to_use, str) and self.columns_to_use == "all"):
+            if schema.width is None:
+                raise ValueError("columns_to_use needs X to be a table with columns.")
+            used = select(_with_shape(X), self.columns_to_use)
+            if not len(used):
+                raise ValueError(f"columns_to_use={self.columns_to_use!r} matches no column of X.")
+        self.schema_, self._used = schema, used
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The chosen columns."""
+        X = self._conform(X)
+        return X if self._used is None else take_columns(_with_shape(X), self._used)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the chosen columns."""
+        names = np.array(self._input_names(input_features), dtype=object)
+        return names if self._used is None else names[self._used]
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = tags.input_tags.string = True
+        tags.no_validation = True
+        return tags
+
+
+def _with_shape(X: Any) -> Any:
+    return X if hasattr(X, "shape") else np.array(X, dtype=object)
+
+
+class ColumnWise(SchemaMixin, TransformerMixin, BaseEstimator, ABC):
     """Subclasses see only the chosen columns, as a pandas frame or a sparse matrix."""
 
     columns_to_use: Any
@@ -99,3 +162,57 @@ def _workable(X: Any) -> Any:
     if sparse.issparse(X):
         return X
     return to_pandas(X) if is_frame(X) else pd.DataFrame(X).infer_objects()
+
+
+def lists_columns(wanted: Any) -> bool:
+    """Whether `wanted` gives names or positions, as opposed to "all" or a kind."""
+    return not (isinstance(wanted, str) and wanted in ("all", *_KINDS))
+
+
+def select(X: Any, wanted: Any, regex_match: bool = False) -> Rows:
+    """The positions of the wanted columns. Names and positions keep the order given."""
+    width = X.shape[1]
+    if not lists_columns(wanted):
+        return np.arange(width) if wanted == "all" else np.flatnonzero(_kinds(X) == _KINDS[wanted])
+    items = list(wanted) if pd.api.types.is_list_like(wanted) else [wanted]
+    if all(isinstance(item, Integral) and not isinstance(item, bool) for item in items):
+        if outside := [item for item in items if not -width <= item < width]:
+            raise ValueError(
+                f"columns_to_use has position {outside[0]}, but X has only {width} columns."
+            )
+        return pd.unique(np.arange(width)[items])
+    if not all(isinstance(item, str) for item in items):
+        raise TypeError(
+            f"columns_to_use must be 'all', one of {tuple(_KINDS)}, names or positions, "
+            f"not {wanted!r}."
+        )
+    names = column_names(X)
+    if names is None:
+        raise ValueError(
+            f"columns_to_use names {items}, but X has no column names. "
+            "Give positions, or pass a frame."
+        )
+    if regex_match:
+        items = [name for pattern in items for name in _matching(pattern, names)]
+    require_columns(items, names)
+    return pd.unique(pd.Index(names).get_indexer(items))
+
+
+def distinct_texts(column: pd.Series, missing: str) -> tuple[np.ndarray, Rows]:
+    """The distinct cells as text, with `missing` last, and each row's position among them."""
+    positions, cells = pd.factorize(column)
+    # A gap elsewhere in the batch turns 1 into 1.0, and it must stay the same level.
+    texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]
+    return np.array([*texts, missing], dtype=object), positions
+
+
+def _kinds(X: Any) -> np.ndarray:
+    if sparse.issparse(X):
+        return np.full(X.shape[1], "number")
+    return np.array([kind_as_stored(column) for _, column in to_pandas(X).items()])
+
+
+def _matching(pattern: str, names: list[Any]) -> list[Any]:
+    if matches := [name for name in names if re.search(pattern, str(name))]:
+        return matches
+    raise ValueError(f"No column matches the pattern {pattern!r} in columns_to_use.")

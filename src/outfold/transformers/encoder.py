@@ -8,13 +8,12 @@ from scipy import sparse
 from sklearn.preprocessing import OneHotEncoder, OrdinalEncoder
 from sklearn.utils import Tags
 
-from outfold.tables.joining import as_floats, plain_name
-from outfold.transformers.base import ColumnWise
-from outfold.transformers.selection import distinct_texts, kind_of, lists_columns
+from outfold.tables.containers import as_floats, plain_name
+from outfold.tables.kinds import kind_as_stored
+from outfold.transformers.base import ColumnWise, distinct_texts, lists_columns
 
 MISSING_LEVEL = "__null__"
 POOLED_LEVEL = "__default__"
-
 _TRUTHS = {"0": "False", "1": "True"}
 
 
@@ -36,6 +35,15 @@ class NumericalEncoder(ColumnWise):
 
     Attributes:
         encoders_: A scikit-learn encoder for each chosen column, or None where it has no levels.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from outfold import NumericalEncoder
+        >>> flats = pd.DataFrame({"town": ["Ayr", "Ely"], "rooms": [3, 5]})
+        >>> NumericalEncoder().fit_transform(flats)
+           rooms  town__Ayr  town__Ely
+        0      3        1.0        0.0
+        1      5        0.0        1.0
     """
 
     def __init__(
@@ -89,7 +97,7 @@ class NumericalEncoder(ColumnWise):
         return [new for name, encoder in pairs for new in _names_from(name, encoder)]
 
     def _fitted_encoder(self, column: pd.Series) -> Any:
-        if kind_of(column) in ("NUM", "DATE"):
+        if kind_as_stored(column) in ("number", "date"):
             return None
         levels, positions = distinct_texts(column, MISSING_LEVEL)
         n_levels, pooling = len(np.unique(positions)), {}
@@ -111,7 +119,7 @@ class NumericalEncoder(ColumnWise):
 def _encoded(column: pd.Series, encoder: Any) -> Any:
     if encoder is None:
         # A lone gap in a column of numbers arrives as an object.
-        is_boxed = column.dtype == object and kind_of(column) == "NUM"
+        is_boxed = column.dtype == object and kind_as_stored(column) == "number"
         return as_floats(column.to_frame()) if is_boxed else column.to_frame()
     levels, positions = distinct_texts(column, MISSING_LEVEL)
     if {*encoder.categories_[0]} <= {*_TRUTHS.values(), MISSING_LEVEL}:  # It was boolean at fit.

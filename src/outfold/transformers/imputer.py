@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.impute import SimpleImputer
 
-from outfold.tables.joining import as_floats
+from outfold.tables.containers import as_floats
 from outfold.transformers.base import ColumnWise
 
 _STRATEGIES = {"mean": "mean", "median": "median", "fix": "constant"}
@@ -26,6 +26,15 @@ class NumImputer(ColumnWise):
 
     Attributes:
         imputer_: The fitted `SimpleImputer`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from outfold import NumImputer
+        >>> NumImputer().fit_transform(pd.DataFrame({"rooms": [2, None, 4]}))
+           rooms  rooms_isnull
+        0    2.0           0.0
+        1    3.0           1.0
+        2    4.0           0.0
     """
 
     def __init__(
@@ -66,8 +75,8 @@ class NumImputer(ColumnWise):
 
     def _new_names(self, names: list[str]) -> list[str]:
         indicator = self.imputer_.indicator_
-        gappy = [] if indicator is None else indicator.features_
-        return [*names, *(f"{names[position]}_isnull" for position in gappy)]
+        incomplete = [] if indicator is None else indicator.features_
+        return [*names, *(f"{names[position]}_isnull" for position in incomplete)]
 
 
 def _numbers(columns: Any) -> Any:

@@ -10,8 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.utils import Tags
 
-from outfold.transformers.base import ColumnWise
-from outfold.transformers.selection import distinct_texts
+from outfold.transformers.base import ColumnWise, distinct_texts
 
 
 class CountVectorizerWrapper(ColumnWise):
@@ -33,6 +32,13 @@ class CountVectorizerWrapper(ColumnWise):
 
     Attributes:
         vectorizers_: A fitted scikit-learn vectorizer for each chosen column.
+
+    Examples:
+        >>> import pandas as pd
+        >>> from outfold import CountVectorizerWrapper
+        >>> words = CountVectorizerWrapper().fit(pd.DataFrame({"advert": ["red van", "old van"]}))
+        >>> words.get_feature_names_out().tolist()
+        ['advert__BAG__old', 'advert__BAG__red', 'advert__BAG__van']
     """
 
     def __init__(

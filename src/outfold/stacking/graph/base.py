@@ -5,28 +5,30 @@ from typing import Any
 from sklearn import config_context
 from sklearn.utils import Tags
 
-from outfold.engine.estimators import tags_of
-from outfold.engine.pool import Pool
-from outfold.stacking.base import NamedModels
+from outfold.core.metrics import Metric
+from outfold.ensemble.result import FitResult
+from outfold.execution.pool import Pool
+from outfold.members.introspection import tags_of
+from outfold.stacking.base import Model
 from outfold.stacking.graph.edges import SOURCE
 from outfold.stacking.graph.fitted import FittedNode, forward
+from outfold.stacking.graph.flow import Flow
 from outfold.stacking.graph.nodes import Node
-from outfold.stacking.graph.plan import Plan
-from outfold.stacking.graph.tables import Flow
-from outfold.stacking.graph.training import Training
+from outfold.stacking.graph.plan import GraphPlan
+from outfold.stacking.graph.training import GraphFit
 from outfold.tables.containers import count_rows
-from outfold.tables.knows_columns import KnowsColumns
+from outfold.tables.profile import Profile
 
 
-def own_settings() -> Any:
+def default_settings() -> Any:
     """The graph routes arguments and names columns itself, whatever the global settings."""
     return config_context(enable_metadata_routing=False, transform_output="default")
 
 
-class GraphModel(KnowsColumns, NamedModels):
+class GraphModel(Model):
     n_jobs: int | None
     verbose: int
-    _fitted: dict[str, FittedNode]
+    nodes_: dict[str, FittedNode]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -38,7 +40,7 @@ class GraphModel(KnowsColumns, NamedModels):
             # OOF nodes hand on dense, complete numbers, whatever they were given.
             reached = {SOURCE}
             for node in nodes:
-                if reached & {*node.parents} and not node.sampling:
+                if reached & {*node.parents} and not node.oof:
                     reached.add(node.name)
             inputs = [each.input_tags for node, each in known if reached & {*node.parents}]
             tags.input_tags.allow_nan = all(each.allow_nan for each in inputs)
@@ -66,18 +68,19 @@ class GraphModel(KnowsColumns, NamedModels):
         self, X: Any, y: Any, arguments: dict[str, Any], seed: int, needs_output: bool
     ) -> Any:
         """Fit every node, and return the last one's output for the training rows, if needed."""
-        with own_settings():
-            plan = Plan.of(self._checked_nodes(), X, y, arguments, seed, needs_output)
+        with default_settings():
+            plan = GraphPlan.of(self._checked_nodes(), X, y, arguments, seed, needs_output)
             with Pool.of(self) as pool:
-                training = Training(plan, pool)
+                training = GraphFit(plan, pool)
                 fitted = training.run()
-        self._fitted, self.schema_ = fitted, plan.schema
+        self.nodes_, self.schema_ = fitted, plan.schema
+        self.result_ = _result(plan)
         return training.output(list(fitted)[-1]) if needs_output else None
 
     @property
     def _last(self) -> FittedNode:
         self._check_fitted()
-        return list(self._fitted.values())[-1]
+        return list(self.nodes_.values())[-1]
 
     def _into_last(self, X: Any) -> Flow:
         """Send new rows through every node but the last."""
@@ -86,4 +89,15 @@ class GraphModel(KnowsColumns, NamedModels):
         X = self._conform(X)
         if count_rows(X) == 0:
             raise ValueError("The table is empty: it has no rows to predict.")
-        return forward(list(self._fitted.items())[:-1], Flow.of(X, [], self.n_jobs))
+        return forward(list(self.nodes_.items())[:-1], Flow.of(X, [], self.n_jobs))
+
+
+def _result(plan: GraphPlan) -> FitResult:
+    """A graph is not scored. One that predicts has a metric to be evaluated by, and a profile."""
+    last, data = list(plan.nodes.values())[-1], plan.flow.data
+    assert data is not None
+    if not last.is_model or last.oof:
+        return FitResult(Profile(len(data)))
+    classes = data.task.role == "classifier"
+    profile = Profile.as_stored(plan.flow.tables[SOURCE], data.target, classes)
+    return FitResult(profile, Metric.of(None, data.task))

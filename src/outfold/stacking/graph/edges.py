@@ -11,7 +11,6 @@ from outfold.stacking.diagram import FEATURES
 
 SOURCE = FEATURES.key
 """The parent of every root: `X` itself."""
-
 Parents = dict[str, tuple[str, ...]]
 
 

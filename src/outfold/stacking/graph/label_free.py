@@ -8,7 +8,7 @@ from sklearn.feature_selection import VarianceThreshold
 from sklearn.frozen import FrozenEstimator
 
 from outfold import transformers
-from outfold.engine.estimators import steps_of
+from outfold.members.introspection import steps_of
 
 LABEL_FREE: set[type] = {
     transformers.CountVectorizerWrapper,

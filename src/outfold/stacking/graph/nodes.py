@@ -6,17 +6,16 @@ from typing import Any
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
 from sklearn.feature_selection import SelectorMixin
 
-from outfold.engine.estimators import last_step
-from outfold.engine.members import is_frozen, role_of
+from outfold.core.tasks import Regression, Task
+from outfold.members.introspection import is_frozen, last_step, role_of
 from outfold.stacking.graph.edges import Parents, ancestors
+from outfold.stacking.graph.flow import OUTPUT_TYPES
 from outfold.stacking.graph.label_free import reads_labels
-from outfold.stacking.graph.tables import OUTPUT_TYPES
-from outfold.tables.joining import plain_name
-from outfold.tasks import Regression, Task
+from outfold.tables.containers import plain_name
 
 
 @dataclass(frozen=True, eq=False)
-class Sampling:
+class OOFSettings:
     """The settings of an OOF node."""
 
     cv: Any
@@ -27,13 +26,13 @@ class Sampling:
 
 @dataclass(frozen=True, eq=False)
 class Node:
-    """The engine fits a node that `is_model`. With `sampling`, it is an OOF node."""
+    """The engine fits a node that `is_model`. With `oof`, it is an OOF node."""
 
     name: str
     estimator: Any
     parents: tuple[str, ...]
     is_model: bool
-    sampling: Sampling | None = None
+    oof: OOFSettings | None = None
     title: str = "Node"
 
     def __str__(self) -> str:
@@ -50,18 +49,18 @@ class Node:
                     f"{self} needs a `{needed}` method, but it is {estimator!r}. "
                     f"Replace it with a {kind}."
                 )
-        if self.sampling and self.sampling.output_type not in (None, *OUTPUT_TYPES):
+        if self.oof and self.oof.output_type not in (None, *OUTPUT_TYPES):
             raise ValueError(
-                f"{self} has desired_output_type={self.sampling.output_type!r}. "
+                f"{self} has desired_output_type={self.oof.output_type!r}. "
                 f"Use None or one of {OUTPUT_TYPES}."
             )
 
     def prediction_names(self, task: Task) -> list[str]:
-        assert self.sampling is not None
+        assert self.oof is not None
         labels = task.column_labels()
         if isinstance(task, Regression):
             labels = ["target"] if task.width == 1 else [f"target{label}" for label in labels]
-        prefix = f"{self.sampling.prefix}__" if self.sampling.prefix else ""
+        prefix = f"{self.oof.prefix}__" if self.oof.prefix else ""
         return [f"{prefix}{type(self.estimator).__name__}__{plain_name(each)}" for each in labels]
 
 

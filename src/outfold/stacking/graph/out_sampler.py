@@ -5,10 +5,10 @@ from typing import Any, Self
 import numpy as np
 from sklearn.base import TransformerMixin
 
-from outfold.engine.members import as_seed
-from outfold.stacking.graph.base import GraphModel, own_settings
+from outfold.members.member import as_seed
+from outfold.stacking.graph.base import GraphModel, default_settings
 from outfold.stacking.graph.edges import SOURCE
-from outfold.stacking.graph.nodes import Node, Sampling
+from outfold.stacking.graph.nodes import Node, OOFSettings
 
 
 class OutSamplerTransformer(TransformerMixin, GraphModel):
@@ -31,6 +31,14 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
 
     Attributes:
         model_: A copy of `model`, fitted on all rows.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Ridge
+        >>> from outfold import OutSamplerTransformer
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> OutSamplerTransformer(Ridge()).fit_transform(X, y).columns.tolist()
+        ['Ridge__target']
     """
 
     def __init__(
@@ -71,7 +79,7 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
 
     def transform(self, X: Any) -> Any:
         """Predict new rows with the model that was trained on all rows."""
-        with own_settings():
+        with default_settings():
             return self._last.output(self._into_last(X))
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
@@ -95,10 +103,8 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
 
     def as_node(self, name: str, parents: tuple[str, ...], title: str = "Node") -> Node:
         """This transformer as a graph fits it."""
-        sampling = Sampling(
-            self.cv, self.random_state, self.desired_output_type, self.columns_prefix
-        )
-        return Node(name, self.model, parents, True, sampling, title)
+        oof = OOFSettings(self.cv, self.random_state, self.desired_output_type, self.columns_prefix)
+        return Node(name, self.model, parents, True, oof, title)
 
     def _nodes(self) -> dict[str, Node]:
         name = getattr(self.model, "__name__", type(self.model).__name__)

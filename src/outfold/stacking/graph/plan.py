@@ -1,28 +1,29 @@
 """Everything about a graph's fit that can be settled, or refused, before any node is fitted."""
 
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from sklearn.preprocessing import TargetEncoder
 
-from outfold.engine.dataset import Dataset
-from outfold.engine.early_stopping import stops_early
-from outfold.engine.estimators import fresh, last_step, seed_unseeded, steps_of
-from outfold.engine.folds import Fold, with_time_order
-from outfold.engine.members import Member, as_seed, make_member, prepare_members, weight_problem
-from outfold.stacking.base import NamedModels
-from outfold.stacking.graph.edges import require_node
+from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold, draw_folds, with_time_order
+from outfold.members.early_stopping import stops_early
+from outfold.members.introspection import clone_estimator, last_step, seed_unseeded, steps_of
+from outfold.members.member import Member, as_seed, make_member, prepare_members, weight_problem
+from outfold.stacking.base import Model
+from outfold.stacking.graph.edges import ancestors, require_node
 from outfold.stacking.graph.fitted import takes_weights
-from outfold.stacking.graph.nodes import Node, graph_role, supervised_role
-from outfold.stacking.graph.splits import shared_folds
-from outfold.stacking.graph.tables import Flow, PerRow
-from outfold.tables.containers import count_rows, sliceable
+from outfold.stacking.graph.flow import Flow, PerRow
+from outfold.stacking.graph.nodes import Node, graph_role, parents_of, supervised_role
+from outfold.tables.containers import Rows, count_rows, sliceable
 from outfold.tables.schema import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class GraphPlan:
     """`members` and `transformers` are seeded copies; `weights` holds each model's own."""
 
     nodes: dict[str, Node]
@@ -53,9 +54,9 @@ class Plan:
         own = _by_node(arguments, nodes, len(data))
 
         seeds = {
-            name: seed if (state := node.sampling.random_state) is None else as_seed(state)
+            name: seed if (state := node.oof.random_state) is None else as_seed(state)
             for name, node in nodes.items()
-            if node.sampling
+            if node.oof
         }
         members = _members(nodes, seeds, data, seed)
         weights = {name: _own_weights(member, own[name], data) for name, member in members.items()}
@@ -70,7 +71,7 @@ class Plan:
                 _check_groups_arrive(node)
         if not needs_output:  # Nothing reads the OOF values of a last node.
             seeds.pop(list(nodes)[-1], None)
-        folds = shared_folds(nodes, seeds, data)
+        folds = _shared_folds(nodes, seeds, data)
         for each in folds.values():
             data = with_time_order(data, each)
 
@@ -99,7 +100,7 @@ def _by_node(
                 f"Unknown fit argument {key!r}. To give it to a node, write `<node>__{key}`."
             )
         require_node(name, nodes, f"the fit argument {key!r}")
-        if argument == "groups" and nodes[name].sampling:
+        if argument == "groups" and nodes[name].oof:
             raise ValueError(f"{nodes[name]} shares its folds. Write `groups=`, not `{key}=`.")
         is_sized = isinstance(value, list | tuple) or bool(getattr(value, "shape", ()))
         own[name][argument] = PerRow(value) if is_sized and count_rows(value) == n_rows else value
@@ -113,7 +114,7 @@ def _members(
     members = {
         name: make_member(name, node.estimator, data, seed, node.title)
         for name, node in nodes.items()
-        if node.is_model and not node.sampling
+        if node.is_model and not node.oof
     }
     for shared in set(seeds.values()):
         models = {name: nodes[name].estimator for name in seeds if seeds[name] == shared}
@@ -145,7 +146,7 @@ def _check_projections(nodes: dict[str, Node], data: Dataset) -> None:
     """LDA and its like count as transformers, which is unsafe where they stand as models."""
     last = list(nodes.values())[-1]
     parents = [nodes[name] for name in last.parents if name in nodes]
-    if not last.sampling and any(node.sampling for node in parents):
+    if not last.oof and any(node.oof for node in parents):
         for node in parents:
             is_selector = hasattr(last_step(node.estimator), "get_support")
             if not node.is_model and supervised_role(node.estimator) and not is_selector:
@@ -161,7 +162,7 @@ def _check_projections(nodes: dict[str, Node], data: Dataset) -> None:
 
 
 def _check_groups_arrive(node: Node) -> None:
-    hidden = [step for step in steps_of(node.estimator) if isinstance(step, NamedModels)]
+    hidden = [step for step in steps_of(node.estimator) if isinstance(step, Model)]
     if unreached := [step for step in hidden if step is not last_step(node.estimator)]:
         raise ValueError(
             f"{node} holds a {type(unreached[0]).__name__} that `groups` cannot reach, so its "
@@ -170,10 +171,70 @@ def _check_groups_arrive(node: Node) -> None:
 
 
 def _prepared(transformer: Any, role: str | None, seed: int) -> Any:
-    transformer = fresh(transformer)
+    transformer = clone_estimator(transformer)
     seed_unseeded(transformer, seed)
     for step in steps_of(transformer):
         # Left to guess, it would take each value of a whole-number target for a class.
         if role == "regressor" and isinstance(step, TargetEncoder) and step.target_type == "auto":
             step.set_params(target_type="continuous")
     return transformer
+
+
+def _shared_folds(
+    nodes: dict[str, Node], seeds: dict[str, int], data: Dataset
+) -> dict[str, list[Fold]]:
+    """Folds for the nodes in `seeds`. Those with equal `cv` and seed share one draw."""
+    draws: dict[Any, list[Fold]] = {}
+    folds = {}
+    for name, seed in seeds.items():
+        oof = nodes[name].oof
+        assert oof is not None
+        key = (_identity(oof.cv), seed)
+        if key not in draws:
+            try:
+                draws[key] = draw_folds(oof.cv, data, seed)
+            except ValueError as error:
+                raise ValueError(f"{nodes[name]} cannot split the rows: {error}") from error
+        folds[name] = draws[key]
+    _warn_of_unlike_layers(nodes, folds)
+    return folds
+
+
+def narrowed(folds: list[Fold], rows: Rows, node: Node) -> list[Fold]:
+    """`folds` as positions among `rows`, less any that is left with nothing on one side."""
+    cut = [
+        Fold(*(np.searchsorted(rows, side[np.isin(side, rows)]) for side in fold)) for fold in folds
+    ]
+    if usable := [fold for fold in cut if len(fold.train) and len(fold.test)]:
+        return usable
+    raise ValueError(
+        f"{node} has no split left: the OOF nodes above it give no values for the rows that it "
+        "would train on or predict. Use more splits, or fewer layers."
+    )
+
+
+def _identity(cv: Any) -> Any:
+    try:
+        return joblib.hash(cv)
+    except Exception:  # A generator, or anything else that cannot be pickled.
+        return id(cv)
+
+
+def _warn_of_unlike_layers(nodes: dict[str, Node], folds: dict[str, list[Fold]]) -> None:
+    parents = parents_of(nodes)
+    for name in folds:
+        above = (other for other in ancestors(parents, name, among=nodes) if other in folds)
+        if unlike := [other for other in above if not _same(folds[other], folds[name])]:
+            warnings.warn(
+                f"{nodes[name]} has other folds than the OOF nodes above it, {unlike}, so its OOF "
+                "values may look better than they are. Give them one `cv` and `random_state`.",
+                UserWarning,
+                stacklevel=2,
+            )
+
+
+def _same(first: list[Fold], second: list[Fold]) -> bool:
+    return len(first) == len(second) and all(
+        np.array_equal(one.train, other.train) and np.array_equal(one.test, other.test)
+        for one, other in zip(first, second, strict=True)
+    )

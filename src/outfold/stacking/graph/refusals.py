@@ -8,20 +8,19 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from outfold.engine.estimators import parts, tags_of
-from outfold.engine.jobs import Failure
-from outfold.tables.containers import to_pandas
-from outfold.tables.joining import as_floats
+from outfold.execution.jobs import Failure
+from outfold.members.introspection import nested_estimators, tags_of
+from outfold.tables.containers import as_floats, to_pandas
 
 _SPARSE = (
     "a sparse table. Put a node that makes it dense above it, such as TruncatedSVD, "
     "or use a model that takes sparse input."
 )
-_GAPS = "missing values (NaN). Put a NumImputer above it."
+_MISSING = "missing values (NaN). Put a NumImputer above it."
 
 
 @contextmanager
-def blaming(node: str) -> Iterator[None]:
+def naming_the_node(node: str) -> Iterator[None]:
     """Put the node's name in front of any error."""
     try:
         yield
@@ -30,7 +29,7 @@ def blaming(node: str) -> Iterator[None]:
 
 
 @contextmanager
-def advising(estimator: Any, table: Any) -> Iterator[None]:
+def suggesting_a_fix(estimator: Any, table: Any) -> Iterator[None]:
     """Add the likely fix to an error from `estimator`, if its table explains one."""
     try:
         yield
@@ -49,7 +48,10 @@ def with_advice(error: Exception, estimator: Any, table: Any) -> Exception:
 
 def refuse_unfit(node: str, estimator: Any, parent: str, table: Any) -> None:
     """Refuse a table ahead of time. Only scikit-learn's plain models have tags to rely on."""
-    is_plain = type(estimator).__module__.startswith("sklearn.") and len([*parts(estimator)]) == 1
+    is_plain = (
+        type(estimator).__module__.startswith("sklearn.")
+        and len([*nested_estimators(estimator)]) == 1
+    )
     if is_plain and (mismatch := _mismatch(estimator, table)):
         raise ValueError(f"{node} cannot take what {parent} gives it: {mismatch}")
 
@@ -75,7 +77,7 @@ def _mismatch(estimator: Any, table: Any) -> str | None:
                 f"columns that are not numbers: {words[:10]}. Put a NumericalEncoder or a "
                 "CountVectorizerWrapper above it, or leave them out with `columns_to_use`."
             )
-    return _GAPS if not takes.allow_nan and np.any(frame.isna().to_numpy()) else None
+    return _MISSING if not takes.allow_nan and np.any(frame.isna().to_numpy()) else None
 
 
 def _holds_words(column: pd.Series) -> bool:

@@ -6,24 +6,33 @@ from typing import Any
 
 import numpy as np
 
-from outfold.engine.batch import run_jobs
-from outfold.engine.cores import limited_threads
-from outfold.engine.early_stopping import stops_early
-from outfold.engine.estimators import limit_threads
-from outfold.engine.folds import Fold, covered_rows
-from outfold.engine.members import Member
-from outfold.engine.pool import Pool
-from outfold.engine.runs import MemberRun
-from outfold.stacking.graph.blender_input import keeping_predictions
+from outfold.core.folds import Fold, covered_rows
+from outfold.ensemble.combiners import Blocks
+from outfold.ensemble.meta_model import (
+    MetaInput,
+    check_predictions_arrive,
+    letting_predictions_through,
+)
+from outfold.execution.cores import limited_threads
+from outfold.execution.pool import Pool
+from outfold.execution.runs import MemberRun
+from outfold.execution.schedules import folds_and_refits
+from outfold.members.early_stopping import stops_early
+from outfold.members.fitting import FittedEstimator
+from outfold.members.introspection import limit_threads
+from outfold.members.member import Member
 from outfold.stacking.graph.edges import SOURCE
-from outfold.stacking.graph.fitted import FittedNode, fit_transformer
-from outfold.stacking.graph.in_fold import Head, HeadedModel
+from outfold.stacking.graph.fitted import (
+    FittedNode,
+    InFoldModel,
+    InFoldTransformers,
+    fit_transformer,
+)
+from outfold.stacking.graph.flow import Flow, with_missing_rows
 from outfold.stacking.graph.nodes import Node, fitted_in_folds, parents_of
-from outfold.stacking.graph.plan import Plan
-from outfold.stacking.graph.refusals import blaming, refuse_unfit, with_advice
-from outfold.stacking.graph.splits import narrowed
-from outfold.stacking.graph.tables import Flow, with_gaps
-from outfold.tables.containers import Rows, take_rows
+from outfold.stacking.graph.plan import GraphPlan, narrowed
+from outfold.stacking.graph.refusals import naming_the_node, refuse_unfit, with_advice
+from outfold.tables.containers import Rows, is_frame, take_rows
 from outfold.tables.schema import Schema
 
 
@@ -37,10 +46,10 @@ class _ModelFit:
     on_all_rows: MemberRun
 
 
-class Training:
+class GraphFit:
     """One fit. A node's output holds only its `rows`: those that every OOF node above covers."""
 
-    def __init__(self, plan: Plan, pool: Pool) -> None:
+    def __init__(self, plan: GraphPlan, pool: Pool) -> None:
         self.plan, self.pool = plan, pool
         self.outputs = plan.flow
         self.rows: dict[str, Rows] = {SOURCE: np.arange(plan.flow.shape[0])}
@@ -59,7 +68,7 @@ class Training:
 
     def output(self, name: str) -> Any:
         """A node's output for every training row, with NaN in those that it does not cover."""
-        return with_gaps(self.outputs.tables[name], self.rows[name], self.plan.flow)
+        return with_missing_rows(self.outputs.tables[name], self.rows[name], self.plan.flow)
 
     def _is_ready(self, node: Node) -> bool:
         return node.name not in self.fitted and all(parent in self.rows for parent in node.parents)
@@ -125,11 +134,11 @@ class Training:
         assert flow.data is not None
         if head or flow.arguments[member.name]:
             transformers = {name: plan.transformers[name] for name in head}
-            first = Head(transformers, parents, member.name, plan.seed)
+            first = InFoldTransformers(transformers, parents, member.name, plan.seed)
             steps = [("head", first), ("model", member.estimator)]
-            member = replace(member, estimator=HeadedModel(steps))
+            member = replace(member, estimator=InFoldModel(steps))
         else:
-            with blaming(str(member)):
+            with naming_the_node(str(member)):
                 table = flow.joined(parents[member.name], flow.joined_names(parents[member.name]))
         weights = take_rows(plan.weights[member.name], rows)
         return MemberRun(member, replace(flow.data, X=table, weights=weights), folds)
@@ -143,11 +152,12 @@ class Training:
         ]
         try:
             in_folds = [fit.in_folds for fit in layer if fit.in_folds.folds]
-            run_jobs(self.pool, "raise", in_folds, [f.on_all_rows for f in layer if f not in later])
+            refits = [fit.on_all_rows for fit in layer if fit not in later]
+            self.pool.run(folds_and_refits(self.pool.cores, "raise", in_folds, refits))
             for fit in later:
                 fit.on_all_rows.outcomes.update(fit.in_folds.outcomes)
-            if later:
-                run_jobs(self.pool, "raise", refits=[fit.on_all_rows for fit in later])
+            refits = [fit.on_all_rows for fit in later]
+            self.pool.run(folds_and_refits(self.pool.cores, "raise", refits=refits))
         except (TypeError, ValueError) as error:
             failed = [f.on_all_rows for f in layer if f.in_folds.failure or f.on_all_rows.failure]
             for run in failed:
@@ -158,17 +168,48 @@ class Training:
 
     def _record_model(self, fit: _ModelFit) -> None:
         node, run, (model,) = fit.node, fit.in_folds, fit.on_all_rows.models()
-        if isinstance(model.estimator, HeadedModel):
+        assert isinstance(model, FittedEstimator)
+        if isinstance(model.estimator, InFoldModel):
             model = replace(model, estimator=model.estimator["model"])
         names_in, rows, table = fit.flow.joined_names(node.parents), self._rows_into(node), None
         fitted = FittedNode(str(node), model.estimator, node.parents, names_in, member=model)
         if (schema := Schema.of(fitted.input(fit.flow[np.arange(1)]))).categories:
             fitted = replace(fitted, schema=schema)
-        if node.sampling:
-            names, output_type = node.prediction_names(model.task), node.sampling.output_type
+        if node.oof:
+            names, output_type = node.prediction_names(model.task), node.oof.output_type
             fitted = replace(fitted, names_out=names, output_type=output_type)
             if run.folds:
                 covered = covered_rows(run.folds, len(rows))
                 rows = rows[covered]
                 table = self._flow([], rows).labelled(run.oof()[covered], names, output_type)
         self._record(node.name, fitted, table, rows)
+
+
+@dataclass(frozen=True)
+class _NodeInput(MetaInput):
+    """The table of a node with these `parents`, of which `members` give predictions."""
+
+    parents: tuple[str, ...]
+
+    def table(self, X: Flow, blocks: Blocks) -> Any:
+        for name in self.members:
+            X = X.adding(name, X.labelled(blocks[name], X.names[name]), X.names[name])
+        return X.joined(self.parents, X.joined_names(self.parents))
+
+
+def keeping_predictions(member: Member, node: Node, oof_parents: list[str], flow: Flow) -> Member:
+    """`member`, widened if it would drop prediction columns. If that fails, it is refused."""
+    assert flow.data is not None
+    if not oof_parents:
+        return member
+    data = replace(flow.data, X=flow)
+    # The stacker's helper expects the predictions last. Names allow for any order; positions not.
+    features = [parent for parent in node.parents if parent not in oof_parents]
+    reordered = (*features, *oof_parents)
+    columns = flow.joined_names(reordered)[-len(oof_parents) * data.task.width :]
+    if reordered == node.parents or all(map(is_frame, flow.tables.values())):
+        predictions_last = _NodeInput(oof_parents, columns, bool(features), reordered)
+        member = letting_predictions_through(member, predictions_last, data)
+    as_written = _NodeInput(oof_parents, columns, bool(features), node.parents)
+    check_predictions_arrive(member, as_written, data)
+    return member

@@ -1,7 +1,7 @@
-"""Cells as text, and the spellings of a gap."""
+"""Cells as text: how a missing value, a boolean and the level of a category are spelt."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import Any
@@ -12,24 +12,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # No one means these as a word, so they are gaps in every column.
-GAPS = frozenset(
+MISSING = frozenset(
     {"", "?", "NaN", "nan", "NULL", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
-
 # These may be Namibia, or a real answer, so they are gaps only among numbers, dates and booleans.
-GAPS_AMONG_VALUES = GAPS | {
+MISSING_AMONG_VALUES = MISSING | {
     spelling
     for word in ("na", "n/a", "n.a.", "nan", "NaT", "none", "null", "nil", "missing", "unknown")
     for spelling in (word, word.lower(), word.upper(), word.title())
 }.union({".", "..", "...", "-", "--", "---", "\N{EN DASH}", "\N{EM DASH}"})
-
 # Above this, a float no longer holds every whole number.
 LARGEST_EXACT_FLOAT = 2**53
-
 PIECE_ROWS = 50_000
 PIECE_CELLS = 5_000_000
 _THREADED_FROM_ROWS = 10_000
+_TRUTHS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
+}
+# With more levels a column may hold codes, in which case matters.
+_MAX_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,3 +104,46 @@ def map_distinct(text: pd.Series, convert: Callable[[str], Any], dtype: str) -> 
 def tidy(words: str) -> str:
     """Give one spelling to words that look the same: single spaces and composed accents."""
     return " ".join(unicodedata.normalize("NFC", words).split())
+
+
+def looks_like_boolean(cell: str) -> bool:
+    """Yes and no do not count: they are class labels, which people want back as written."""
+    return cell.lower() in ("true", "false")
+
+
+def read_booleans(text: pd.Series) -> pd.Series:
+    values = map_distinct(text, lambda cell: _TRUTHS.get(cell.lower()), "boolean")
+    return values if values.hasnans else values.astype(bool)
+
+
+def read_levels(text: pd.Series, known: tuple[str, ...]) -> tuple[pd.Series, tuple[str, ...]]:
+    """Give each level one spelling, and return the levels too.
+
+    Once they are `known`, a cell's spelling depends on no other cell.
+    """
+    counted = text.value_counts().index
+    if counted.isin(MISSING).any():
+        text, counted = blank_out(text, MISSING), counted[~counted.isin(MISSING)]
+    found = counted.tolist()
+    levels = set(known or _distinct_levels(found))
+    by_key = {level_spelling(level): level for level in sorted(levels)}
+
+    def spell(cell: str) -> str:
+        cell = tidy(cell)
+        return cell if cell in levels else by_key.get(level_spelling(cell), cell)
+
+    if any(cell not in levels for cell in found):
+        text = map_distinct(text, spell, "str")
+    return text, tuple(sorted(levels))
+
+
+def _distinct_levels(commonest_first: list[str]) -> Iterable[str]:
+    merged = {level_spelling(level): tidy(level) for level in reversed(commonest_first)}
+    return merged.values() if len(merged) <= _MAX_LEVELS else map(tidy, commonest_first)
+
+
+def level_spelling(level: str) -> str:
+    """What the ways to write one level have in common."""
+    level = tidy(level).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
+    # Short codes such as "a" and "A", or "Aa" and "AA", are often different things.
+    return level.casefold() if len(level) > 2 or level.casefold() == "no" else level

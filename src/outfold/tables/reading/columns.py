@@ -7,16 +7,18 @@ from difflib import get_close_matches
 import pandas as pd
 
 from outfold.tables.reading.cells import map_columns
-from outfold.tables.reading.formats import Column, ColumnFormat, read_column
-from outfold.tables.reading.kinds import (
+from outfold.tables.reading.formats import (
+    Column,
+    ColumnFormat,
     guess_kind,
     holds_identifiers,
     kind_of_words,
+    read_column,
     refuse_stray_cells,
 )
 from outfold.tables.reading.notation import Clues, Notation, Way, first_known, unsettled
 from outfold.tables.reading.options import Options
-from outfold.tables.reading.parquet import from_arrow
+from outfold.tables.reading.typed_files import from_arrow
 
 # Where a spreadsheet saves with this separator, its decimal mark is not this one.
 _UNLIKELY_MARKS: dict[str | None, str] = {",": ",", ";": "."}

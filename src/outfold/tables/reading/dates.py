@@ -12,7 +12,6 @@ from outfold.tables.reading.cells import map_distinct
 from outfold.tables.reading.notation import Clues, either_way
 
 DATE_DTYPE = "datetime64[us]"
-
 # Spelt out because the calendar module's names change with the locale.
 _MONTHS = (
     *("january", "february", "march", "april", "may", "june"),

@@ -6,11 +6,10 @@ from itertools import islice
 
 import pandas as pd
 
-from outfold.tables.reading.cells import GAPS_AMONG_VALUES, Sheet, tidy
+from outfold.tables.reading.cells import MISSING_AMONG_VALUES, Sheet, looks_like_boolean, tidy
 from outfold.tables.reading.dates import looks_like_date
 from outfold.tables.reading.numbers import looks_like_number
 from outfold.tables.reading.options import Options
-from outfold.tables.reading.words import looks_like_boolean
 
 _HEAD_ROWS = 100
 NO_HEADER = 0
@@ -18,15 +17,14 @@ NO_ROWS = (
     "There are column names but no rows. Export the table again, or pass header=0 "
     "(--header 0) if its only row is data."
 )
-
-Rows = Mapping[int, Sequence[str]]
+NumberedRows = Mapping[int, Sequence[str]]
 
 
 def first_rows(numbered: Iterable[tuple[int, list[str]]], options: Options) -> dict[int, list[str]]:
     return dict(islice(numbered, _HEAD_ROWS + (options.header or 0)))
 
 
-def find_header(head: Rows, options: Options) -> int:
+def find_header(head: NumberedRows, options: Options) -> int:
     """The number of the header row, given the first rows that are not empty, by number."""
     header, known_names = options.header, options.formats
     if not head:
@@ -48,7 +46,7 @@ def find_header(head: Rows, options: Options) -> int:
     return _guess_header(head)
 
 
-def _guess_header(head: Rows) -> int:
+def _guess_header(head: NumberedRows) -> int:
     """The fullest row of names above the data. Titles and group names fill fewer cells."""
     rows = list(head.values())
     used = {position for row in rows for position, cell in enumerate(row) if cell}
@@ -64,7 +62,7 @@ def _guess_header(head: Rows) -> int:
         if is_wide and 2 * _count_values(row) > usual_values:
             starts_with_values = number == first
             break
-        name_counts[number] = len(set(row) - GAPS_AMONG_VALUES) - _count_values(row)
+        name_counts[number] = len(set(row) - MISSING_AMONG_VALUES) - _count_values(row)
         if is_wide and not usual_values:  # Among words alone, later rows look like names too.
             break
 

@@ -9,7 +9,6 @@ import pandas as pd
 
 # A decimal mark, or whether the day comes first.
 Way = str | bool
-
 WAY_NAMES: dict[Way, str] = {
     ".": "decimal point",
     ",": "decimal comma",

@@ -1,4 +1,7 @@
-"""Numbers from text: decimal commas, thousands separators, currencies, percentages and units."""
+"""Numbers from text: decimal commas, thousands separators, currencies, percentages and units.
+
+A column has one unit. A cell that may be on another scale becomes missing, and is counted.
+"""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -11,8 +14,8 @@ import pyarrow.compute as pc
 from pandas.api import types
 
 from outfold.tables.reading.cells import (
-    GAPS_AMONG_VALUES,
     LARGEST_EXACT_FLOAT,
+    MISSING_AMONG_VALUES,
     arrow_of,
     as_text,
     blank_out,
@@ -25,7 +28,6 @@ _SPACE = "[ \N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}]"
 _GROUPING = f"{_SPACE}|['\N{RIGHT SINGLE QUOTATION MARK}]"
 _MINUS = "[-\N{MINUS SIGN}\N{EN DASH}]"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
-
 # Python and Arrow must both understand these patterns.
 NUMBER = (
     rf"^(?P<opening>\(?)(?P<sign>{_MINUS}|\+|)(?P<prefix>{_CURRENCY}|){_SPACE}*"
@@ -40,6 +42,8 @@ _NO_MONEY = rf"^(?:(?:{_CURRENCY}){_SPACE}*{_MINUS}|{_MINUS}{_SPACE}*(?:{_CURREN
 _PLAIN = rf"^-?\d*\.?\d+{_EXPONENT}$"
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _ANY_NUMBER = re.compile(f"{_PLAIN}|{NUMBER}|{_NO_MONEY}")
+# A number this many times beyond those seen so far is taken to be on another scale.
+_STRETCH = 3
 
 
 @dataclass(frozen=True)
@@ -80,7 +84,7 @@ def read_numbers(cells: pd.Series, decimal: str | None = None) -> Numbers:
 def _read_text(text: pd.Series, decimal: str | None) -> Numbers:
     if numbers := _read_plain(text, decimal):
         return numbers
-    text = blank_out(text, GAPS_AMONG_VALUES)
+    text = blank_out(text, MISSING_AMONG_VALUES)
     return _read_plain(text, decimal) or _read_decorated(text, decimal)
 
 
@@ -139,3 +143,41 @@ def _magnitudes(digits: pd.Series, mark: str) -> pd.Series:
     fitting = digits.where(digits.str.fullmatch(pattern))
     plain = fitting.str.replace(grouping, "", regex=True).str.replace(",", ".", regex=False)
     return pc.cast(pa.array(plain), pa.float64()).to_pandas()
+
+
+def find_scale(numbers: Numbers) -> tuple[str, float, float]:
+    """The commonest unit, and the smallest and largest size of the numbers written in it."""
+    values, unit = numbers.values, ""
+    if numbers.units is not None:
+        units = numbers.units[values.notna() & ((values != 0) | (numbers.units != ""))]
+        # A bare number among amounts is in their currency.
+        unit = _commonest(units) or _commonest_currency(units)
+        values = values[numbers.units == unit]
+    # Only percentages need the smallest, which takes longer to find.
+    smallest = values[values != 0].abs().min() if unit == "%" else 0
+    largest = np.fmax.reduce(np.abs(values.to_numpy(float)), initial=0)
+    return unit, float(np.nan_to_num(smallest)), float(np.nan_to_num(largest))
+
+
+def on_scale(numbers: Numbers, unit: str, smallest: float, largest: float) -> pd.Series:
+    values, units = numbers.values, numbers.units
+    if units is None:
+        if unit != "%":
+            return values
+        units = pd.Series("", index=values.index)
+    fits = units == ""
+    if unit == "%":
+        # A bare 0.8 is 80% or 0.8%. A workbook holds percentages as fractions; text may not.
+        is_fraction = (values.abs() / 100 < smallest / _STRETCH) | numbers.typed
+        fits &= is_fraction & (values.abs() <= largest * _STRETCH)
+    elif not unit:
+        fits |= (units == _commonest_currency(units)) | ((units == "%") & (largest <= 1))
+    return values.where(fits | (units == unit) | (values == 0))
+
+
+def _commonest(units: pd.Series) -> str:
+    return str(units.mode().iloc[0]) if units.count() else ""
+
+
+def _commonest_currency(units: pd.Series) -> str:
+    return next((unit for unit in units.value_counts().index if is_currency(unit)), "")

@@ -1,19 +1,21 @@
-"""From a path to a frame."""
+"""From a path to a frame: whole, or a piece at a time."""
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Self
 
 import pandas as pd
 
 from outfold.tables.limits import check_rows
+from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
 from outfold.tables.reading.formats import ColumnFormat
-from outfold.tables.reading.header import name_columns
-from outfold.tables.reading.notation import Way
+from outfold.tables.reading.header import NO_ROWS, name_columns
+from outfold.tables.reading.notation import Clues, Way
 from outfold.tables.reading.options import Options
 from outfold.tables.reading.sources import Source
 from outfold.tables.reading.totals import ends_of, refuse_totals_row
@@ -97,6 +99,14 @@ def read_table(
 
     Raises:
         ValueError: If the file is damaged or ambiguous. The message says where, and what to do.
+
+    Examples:
+        >>> from pathlib import Path
+        >>> from outfold import read_table
+        >>> _ = Path("sales.csv").write_text("day;takings\\n31.03.2024;1.500,50\\n")
+        >>> read_table("sales.csv")
+                 day  takings
+        0 2024-03-31   1500.5
     """
     return read_file(
         path,
@@ -145,3 +155,66 @@ def count_empty_rows(cells: pd.DataFrame, separator: str | None) -> int:
             int(text.iloc[:-1].str.count("\r\n|\r|\n").sum()) for _, text in cells.items()
         )
     return skipped
+
+
+class Pieces:
+    """Gives a `Reading` for each piece, as often as it is iterated over.
+
+    One cell can settle how its whole column is written, so a first pass looks for those. It also
+    finds a broken row before anything has been done with the others.
+    """
+
+    def __init__(self, path: str | os.PathLike[str], **options: Any) -> None:
+        with naming_the_file(path):
+            given = Options.of(options)
+            self._path, self._names = path, set(given.formats)
+            self._source, self._reader = Source(Path(path).expanduser(), given), ColumnReader(given)
+            self._only: Reading | None = None
+            sheets = self._sheets()
+            opening = list(islice(sheets, 2))
+            if not opening:
+                raise ValueError(NO_ROWS)
+            self.separator, self.plain_utf8 = opening[0].separator, opening[0].plain_utf8
+            if len(opening) == 1:  # A pipe can be read only once.
+                cells = name_columns(opening[0], self._names)
+                self._only = Reading.of(cells, self.separator, self._reader)
+                ends = ends_of(self._only.frame.set_axis(cells.index))
+            else:
+                ends = self._survey(chain(opening, sheets))
+            if not given.keep_totals:
+                refuse_totals_row(ends, (reading.frame for reading in self._readings()))
+
+    def __iter__(self) -> Iterator[Reading]:
+        with naming_the_file(self._path):
+            yield from self._readings()
+
+    def _readings(self) -> Iterator[Reading]:
+        if self._only:
+            yield self._only
+            return
+        last_row = None
+        for sheet in self._sheets():
+            cells = name_columns(sheet, self._names)
+            reading = Reading.of(cells, self.separator, self._reader)
+            if last_row is not None:
+                seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), self.separator)
+                reading = replace(reading, empty_rows=reading.empty_rows + seam)
+            yield reading
+            last_row = cells.iloc[-1:]
+
+    def _survey(self, sheets: Iterator[Sheet]) -> pd.DataFrame:
+        """Gather every piece's clues, and return the values at the two ends of the file."""
+        clues: dict[str, Clues] = {}
+        ends = None
+        for sheet in sheets:
+            cells = name_columns(sheet, self._names)
+            self._names.update(cells)  # A column without a name stays, even where it is empty.
+            columns = self._reader.read_apart(cells)
+            clues |= {name: clues.get(name, Clues()) | each.clues for name, each in columns.items()}
+            values = pd.DataFrame({name: each.values for name, each in columns.items()}, copy=False)
+            ends = ends_of(pd.concat([ends, ends_of(values)]))
+        self._reader = replace(self._reader, clues=clues)
+        return ends
+
+    def _sheets(self) -> Iterator[Sheet]:
+        return (sheet for sheet in self._source.pieces() if sheet.body.count().any())

@@ -5,13 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from outfold.tables.reading.cells import Sheet
-from outfold.tables.reading.decoding import OPENING_BYTES
-from outfold.tables.reading.delimited import delimited_pieces, read_delimited
-from outfold.tables.reading.layout import find_layout
+from outfold.tables.reading.decoding import OPENING_BYTES, is_plain_file, opened, read_bytes
+from outfold.tables.reading.delimited import delimited_pieces, find_layout, read_delimited
 from outfold.tables.reading.options import Options
-from outfold.tables.reading.parquet import PARQUET_START, parquet_pieces, read_parquet
-from outfold.tables.reading.unpacking import is_plain_file, opened, read_bytes
-from outfold.tables.reading.workbook import read_workbook
+from outfold.tables.reading.typed_files import (
+    PARQUET_START,
+    parquet_pieces,
+    read_parquet,
+    read_workbook,
+)
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Enough for the opening, from which the layout is found, and the rest of its last line.

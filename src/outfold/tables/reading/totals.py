@@ -9,7 +9,7 @@ import pandas as pd
 _LABEL = re.compile(r"(grand )?(total|sum\b|summe|gesamt|totaal)", re.IGNORECASE)
 _END_ROWS = 20
 # Fewer numbers than this can add up to another by chance.
-_FEWEST_ADDENDS = 6
+_MIN_ADDENDS = 6
 
 
 def ends_of(frame: pd.DataFrame) -> pd.DataFrame:
@@ -38,9 +38,9 @@ def refuse_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> Non
         return (rows != 0) & (counts > times + 1) & np.isclose(sums - rows, times * rows, 1e-3, 0)
 
     # With subtotals among them, the other rows add up to twice the total.
-    by_label = (add_up(1) | (add_up(2) & (counts > _FEWEST_ADDENDS))) & labelled[:, None]
+    by_label = (add_up(1) | (add_up(2) & (counts > _MIN_ADDENDS))) & labelled[:, None]
     by_sums = add_up(1) & _stands_out(rows, sizes)
-    is_clear = _in_most_cells(by_sums, rows) & (by_sums @ (counts - 1) >= _FEWEST_ADDENDS)
+    is_clear = _in_most_cells(by_sums, rows) & (by_sums @ (counts - 1) >= _MIN_ADDENDS)
     for row, column in np.argwhere(by_label | (by_sums & is_clear[:, None])):
         raise ValueError(
             f"Row {ends.index[row]} holds totals, such as that of column {names[column]!r}. "

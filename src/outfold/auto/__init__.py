@@ -1,1 +1,0 @@
-"""AutoStack: a portfolio of built-in learners, stacked inside a time budget."""

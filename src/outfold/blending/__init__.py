@@ -1,1 +1,0 @@
-"""Weights and calibration: arrays in, arrays out."""

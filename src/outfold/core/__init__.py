@@ -1,0 +1,1 @@
+"""Tasks, objectives, metrics, folds and standard errors: arrays in, arrays out."""

@@ -1,0 +1,118 @@
+"""The solvers behind blends. Each takes a column for each member, and a weight for each row.
+
+Squared, absolute and log loss all come down to one exact solver, `squared_loss_weights`, so their
+weights are non-negative, sum to 1, and are exactly 0 for unused members.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.optimize import minimize, nnls
+
+_MAX_STEPS = 100
+
+
+def squared_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Minimise `|errors @ w|²`. That is homogeneous in `w`, so a penalty fixes the sum exactly."""
+    gram = errors.T @ (errors * row_weights[:, None])
+    size = np.sqrt(np.diag(gram))
+    if size.min() == 0:
+        return np.eye(len(size))[size.argmin()]
+    values, vectors = np.linalg.eigh(gram / np.outer(size, size))
+    root = np.sqrt(np.maximum(values, 0))[:, None] * vectors.T
+    system = np.vstack([root, size.min() / size])
+    scaled, _ = nnls(system, np.eye(len(system))[-1], maxiter=100 * len(size))
+    return scaled / size / (scaled / size).sum()
+
+
+def absolute_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Iteratively reweighted least squares."""
+    start = squared_loss_weights(errors, row_weights)
+    floor = 1e-4 * np.abs(errors @ start).mean() + 1e-100
+    return _descend(
+        start,
+        loss=lambda w: row_weights @ np.abs(errors @ w),
+        propose=lambda w: squared_loss_weights(
+            errors, row_weights / np.maximum(np.abs(errors @ w), floor)
+        ),
+        tolerance=1e-7,
+    )
+
+
+def log_loss_weights(likelihoods: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Newton's method: around `w`, the loss is `|likelihoods @ v / (likelihoods @ w) - 2|²`."""
+    likelihoods = np.maximum(likelihoods, 1e-15)
+    return _descend(
+        np.full(likelihoods.shape[1], 1 / likelihoods.shape[1]),
+        loss=lambda w: -row_weights @ np.log(likelihoods @ w),
+        propose=lambda w: squared_loss_weights(
+            likelihoods / (likelihoods @ w)[:, None] - 2, row_weights
+        ),
+        tolerance=1e-10,
+    )
+
+
+def geometric_weights(logs: np.ndarray, truth: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
+    """Non-negative powers for a product of probabilities. `logs` is members x rows x classes.
+
+    Their sum is free, so it also calibrates the blend as a temperature would.
+    """
+    shares = (row_weights / row_weights.sum()).astype(logs.dtype)
+    flat = logs.reshape(len(logs), -1)
+    of_outcome = flat @ (truth * shares[:, None]).astype(logs.dtype).ravel()
+
+    def loss_and_gradient(powers: np.ndarray) -> tuple[float, np.ndarray]:
+        logits = (powers.astype(logs.dtype) @ flat).reshape(truth.shape)
+        top = logits.max(axis=1)
+        odds = np.exp(logits - top[:, None])
+        total = odds.sum(axis=1)
+        odds *= (shares / total)[:, None]
+        # A slight pull towards zero keeps the powers finite where the classes are separable.
+        pull = 0.1 / len(truth) * powers
+        loss = (shares * (top + np.log(total))).sum(dtype=float) + (pull / 2 - of_outcome) @ powers
+        return loss, flat @ odds.ravel() - of_outcome + pull
+
+    start, bounds = np.full(len(logs), 1 / len(logs)), [(0, None)] * len(logs)
+    options = {"ftol": 1e-6, "maxfun": 30}
+    return minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
+
+
+def any_loss_weights(loss: Callable[[np.ndarray], float], n_members: int) -> np.ndarray:
+    """A general optimiser, for a loss that has no solver of its own."""
+    start = np.full(n_members, 1 / n_members)
+    scale = abs(loss(start)) or 1.0
+    sums_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
+    best = minimize(
+        lambda weights: loss(weights) / scale,
+        start,
+        bounds=[(0, 1)] * n_members,
+        constraints=sums_to_one,
+        tol=1e-9,
+    )
+    return _without_tiny_weights(best.x)
+
+
+def _descend(
+    weights: np.ndarray,
+    loss: Callable[[np.ndarray], float],
+    propose: Callable[[np.ndarray], np.ndarray],
+    tolerance: float,
+) -> np.ndarray:
+    current = loss(weights)
+    for _ in range(_MAX_STEPS):
+        proposal = propose(weights)
+        for _ in range(30):
+            if (proposed := loss(proposal)) <= current:
+                break
+            proposal = (proposal + weights) / 2
+        else:
+            break
+        weights, gain, current = proposal, current - proposed, proposed
+        if gain <= tolerance * abs(current):
+            break
+    return _without_tiny_weights(weights)
+
+
+def _without_tiny_weights(weights: np.ndarray) -> np.ndarray:
+    kept = np.where(weights > 1e-7, weights, 0.0)
+    return kept / kept.sum()

@@ -1,0 +1,256 @@
+"""A checked training table: its target, and the weights, groups and times of its rows."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import column_or_1d
+
+from outfold.core.tasks import Classification, Multilabel, Regression, Task
+from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
+from outfold.tables.limits import check_classes, check_columns, check_rows
+from outfold.tables.reading import infer_format
+from outfold.tables.schema import require_columns
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`y` is the target as members get it; `target` is the user's, as an array.
+
+    `times` ranks the rows in time, where splits must only look forward.
+    """
+
+    X: Any
+    y: Any
+    target: np.ndarray
+    task: Task
+    weights: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
+    X_test: Any = None
+
+    @classmethod
+    def checked(
+        cls,
+        X: Any,
+        y: Any,
+        role: str,
+        sample_weight: Any = None,
+        groups: Any = None,
+        target_transform: str | None = None,
+        time_column: Any = None,
+    ) -> Self:
+        """Build a dataset from a user's arguments, or say what is wrong with them."""
+        X = sliceable(X)
+        _check_sizes(X, y=y, sample_weight=sample_weight, groups=groups)
+        task, target = read_target(y, role, target_transform)
+        if isinstance(task, Regression) and task.log_offset is not None:
+            y = _target_like(y, task.encode(target).reshape(target.shape))
+        elif len(getattr(y, "shape", ())) != target.ndim or hasattr(y, "toarray"):
+            y = target
+        elif isinstance(y, pd.Series) and y.dtype == object and target.dtype != object:
+            y = _target_like(y, target)  # As `dropna` leaves booleans. No member would take them.
+        times = None if time_column is None else time_ranks(X, time_column)
+        weights, groups = checked_weights(sample_weight, len(target)), _checked_groups(groups)
+        return cls(X, y, target, task, weights, groups, times)
+
+    def like(self, X: Any, y: Any) -> "Dataset":
+        """Further rows for the same task."""
+        _check_sizes(X, y=y)
+        target = np.asarray(y).ravel()
+        with np.errstate(all="ignore"):
+            encoded = self.task.encode(target)
+        if not np.isfinite(encoded).all():
+            raise ValueError("The target of these rows has gaps, or values that have no log.")
+        regression = isinstance(self.task, Regression)
+        return Dataset(X, encoded[:, 0] if regression else target, target, self.task)
+
+    def __len__(self) -> int:
+        return len(self.target)
+
+    @property
+    def row_weights(self) -> np.ndarray:
+        """The weights, or ones where there are none or these few rows all have zero."""
+        return (
+            self.weights if self.weights is not None and self.weights.any() else np.ones(len(self))
+        )
+
+    def take(self, rows: Rows) -> Self:
+        parts = ("X", "y", "target", "weights", "groups", "times")
+        return replace(self, **{part: take_rows(getattr(self, part), rows) for part in parts})
+
+
+def _check_sizes(X: Any, **companions: Any) -> None:
+    n_rows, shape = count_rows(X), getattr(X, "shape", ())
+    if n_rows == 0:
+        raise ValueError("The table is empty: it has no rows to learn from.")
+    if 0 in shape:
+        raise ValueError(
+            f"X has 0 feature(s) (shape={shape}) while a minimum of 1 is required. "
+            "Give it a column besides the target."
+        )
+    check_rows(n_rows)
+    if len(shape) == 2 and not sparse.issparse(X):  # Counts of words rightly have millions.
+        check_columns(X.shape[1])
+    for name, values in companions.items():
+        if values is None:
+            continue
+        if np.isscalar(values):
+            raise ValueError(f"{name} must hold a value for each row, not {values!r}.")
+        if (length := count_rows(sliceable(values))) != n_rows:
+            raise ValueError(
+                f"X has {n_rows} rows but {name} has {length}. They must match, row for row."
+            )
+
+
+def _target_like(y: Any, values: np.ndarray) -> Any:
+    if isinstance(y, pd.Series):
+        return pd.Series(values, index=row_labels(y), name=y.name)
+    return values
+
+
+def time_ranks(X: Any, name: Any) -> np.ndarray:
+    frame = to_pandas(X)
+    require_columns([name], frame.columns)
+    column = frame[name]
+    if column.dtype.kind == "O" and not isinstance(column.dtype, pd.PeriodDtype):
+        format = infer_format(column)
+        if format.kind not in ("date", "number"):
+            raise ValueError(f"The time column {name!r} must hold dates or numbers.")
+        column = format.parse(column)
+    if column.hasnans:
+        raise ValueError(
+            f"The time column {name!r} has a gap at position {column.isna().argmax()}. "
+            "Give every row a time."
+        )
+    return pd.factorize(column, sort=True)[0]
+
+
+def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    weights = np.asarray(sample_weight, dtype=float)
+    if weights.shape != (n_rows,) or not (weights.min() >= 0 and weights.sum() < np.inf):
+        raise ValueError(
+            f"sample_weight must be a finite, non-negative number for each of the {n_rows} rows."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero, so no row counts. Check sample_weight.")
+    return weights
+
+
+def _checked_groups(groups: Any) -> np.ndarray | None:
+    if groups is None:
+        return None
+    values = np.asarray(groups)
+    if values.ndim != 1:
+        raise ValueError("groups must be one label for each row.")
+    if pd.isna(values).any():
+        raise ValueError(
+            f"groups has a gap at position {pd.isna(values).argmax()}. Give every row a group."
+        )
+    return values
+
+
+def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, np.ndarray]:
+    """Check a target, and return its task and its values as an array."""
+    if y is None:
+        raise ValueError("Stacking requires y to be passed, but the target y is None.")
+    values = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+    if values.ndim != 2 or values.shape[1] == 1:
+        values = column_or_1d(values, warn=True)
+    _refuse_missing(values, "The target y")
+    if values.dtype == object and values.ndim == 1 and hasattr(y, "infer_objects"):
+        values = np.asarray(pd.Series(values, dtype=object).infer_objects())
+    if len(values) == 1:
+        raise ValueError("The table has 1 sample. Stacking needs rows to train on and to predict.")
+    if (values == values[0]).all():
+        raise ValueError(
+            f"The target is {values[:1].tolist()[0]!r} in every row: with one class or value "
+            "there is nothing to learn. Check that it is the right column."
+        )
+    if role == "regressor":
+        return _regression(values, transform)
+    return _classification(values), values
+
+
+def read_test_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
+    values = y.toarray() if hasattr(y, "toarray") else np.asarray(sliceable(y))
+    if not n_rows:
+        raise ValueError("The test table is empty. Give it rows.")
+    if values.shape[:1] != (n_rows,):
+        length = len(values) if values.ndim else "a single value"
+        raise ValueError(f"The test table has {n_rows} rows but its target has {length}.")
+    values = values.reshape(n_rows, -1)
+    width = 1 if isinstance(task, Classification) else task.width
+    if values.shape[1] != width:
+        raise ValueError(
+            f"The test target has {values.shape[1]} columns, but the model predicts {width}."
+        )
+    if isinstance(task, Regression):
+        try:
+            values = np.where(pd.isna(values), np.nan, values).astype(float)
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"The test target must hold numbers for a regressor: {error}"
+            ) from None
+    _refuse_missing(values, "The test target")
+    if isinstance(task, Classification):
+        return task.classes[task.codes(values)]
+    return values[:, 0] if width == 1 else values
+
+
+def _refuse_missing(values: np.ndarray, title: str) -> None:
+    gaps = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
+    rows = np.flatnonzero(gaps.reshape(len(values), -1).any(axis=1))
+    if len(rows):
+        raise ValueError(
+            f"{title} is missing (NaN) or infinite in {len(rows)} of {len(values)} rows, "
+            f"first at position {rows[0]}. Fill those rows in or leave them out."
+        )
+
+
+def _regression(values: np.ndarray, transform: str | None) -> tuple[Task, np.ndarray]:
+    if values.dtype.kind in "mMc":
+        raise ValueError(f"Regression needs a real number as its target, not {values.dtype}.")
+    try:
+        values = values.astype(float)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"Regression needs a numeric target ({error}). For labels, use a classifier."
+        ) from None
+    if transform not in (None, "log"):
+        raise ValueError(f"target_transform must be None or 'log', not {transform!r}.")
+    if transform and values.min() < 0:
+        raise ValueError(
+            f"The target goes down to {values.min():g}, and a negative number has no log. "
+            "Fit without the log transform."
+        )
+    offset = float(values.min() == 0) if transform else None
+    return Regression(1 if values.ndim == 1 else values.shape[1], offset), values
+
+
+def _classification(values: np.ndarray) -> Task:
+    if values.ndim == 2:
+        if not np.isin(values, (0, 1)).all():
+            raise ValueError(
+                "A classification target with several columns must hold only 0 and 1. "
+                "Fit one model for each column instead."
+            )
+        return Multilabel(values.shape[1], values.dtype.str)
+    try:
+        classes = np.sort(pd.unique(values)).astype(values.dtype)
+    except TypeError:
+        raise ValueError("The target mixes text and numbers. Convert it to one type.") from None
+    # Repeated, or scikit-learn would warn that every label is unique.
+    kind = type_of_target(classes.repeat(3))
+    if kind not in ("binary", "multiclass"):
+        raise ValueError(
+            f"Unknown label type: {kind}. Classes must be text, booleans or whole numbers; "
+            "for a continuous target, use a regressor."
+        )
+    check_classes(len(classes), len(values))
+    return Classification(classes)

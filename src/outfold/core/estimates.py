@@ -1,0 +1,100 @@
+"""Scores with their oof error, so that two models on the same rows can be told apart."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from outfold.core.dataset import Dataset
+from outfold.core.metrics import Metric, Predictions
+from outfold.core.tasks import is_binary
+from outfold.tables.containers import take_rows
+
+_PARTS = 12
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """`deviations` says how far each independent part of the rows moves the score.
+
+    Subtracting two estimates from the same rows pairs them, so what they share cancels out.
+    """
+
+    score: float
+    deviations: np.ndarray
+
+    @property
+    def se(self) -> float:
+        """NaN if the rows are all one part, which shows nothing of how parts differ."""
+        n_parts = len(self.deviations)
+        if n_parts < 2:
+            return np.nan
+        return float(np.linalg.norm(self.deviations) * np.sqrt(n_parts / (n_parts - 1)))
+
+    def __sub__(self, other: "Estimate") -> "Estimate":
+        return Estimate(self.score - other.score, self.deviations - other.deviations)
+
+    def beats(self, other: "Estimate", errors: float) -> bool:
+        """Whether this is ahead by more than so many standard errors of the difference."""
+        gain = self - other
+        return gain.score > errors * gain.se + 1e-12 * abs(other.score)
+
+
+def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
+    if metric.scoring == "roc_auc" and is_binary(data.task):
+        return _roc_auc(data, predicted.block if predicted.margins is None else predicted.margins)
+    score = metric.score(data.target, predicted, data.weights, data.X)
+    losses = metric.row_losses(data.target, predicted.block)
+    if losses is None:
+        return Estimate(score, _jackknife(metric, data, predicted))
+    weights = data.row_weights
+    losses = losses.mean(axis=1)
+    mean = np.average(losses, weights=weights)
+    slope = 0.5 / np.sqrt(mean) if metric.label == "RMSE" and mean else 1.0
+    deviations = slope * (mean - losses) * weights / weights.sum()
+    return Estimate(score, np.bincount(_independent_parts(data), deviations))
+
+
+def _roc_auc(data: Dataset, block: np.ndarray) -> Estimate:
+    """DeLong's method: a row's part is the share of the other class that it is ranked against."""
+    weights = data.row_weights
+    second = data.task.encode(data.target)[:, 0] == 1
+    if not (weights[second].any() and weights[~second].any()):
+        return Estimate(np.nan, np.bincount(_independent_parts(data), np.zeros(len(data))))
+    shares = weights / np.where(second, weights[second].sum(), weights[~second].sum())
+    rank = np.unique(block[:, 0], return_inverse=True)[1]
+    firsts, seconds = (np.bincount(rank, shares * side) for side in (~second, second))
+    right = np.where(
+        second, (firsts.cumsum() - firsts / 2)[rank], (1 - seconds.cumsum() + seconds / 2)[rank]
+    )
+    score = float(shares[second] @ right[second])
+    return Estimate(score, np.bincount(_independent_parts(data), shares * (right - score)))
+
+
+def _independent_parts(data: Dataset) -> np.ndarray:
+    """A number for each row, shared by rows that may be alike: a group, or a stretch of time."""
+    if data.groups is not None:
+        return pd.factorize(data.groups)[0]
+    if data.times is not None:
+        return data.times.argsort(kind="stable").argsort() * 2 * _PARTS // len(data)
+    return np.arange(len(data))
+
+
+def _jackknife(metric: Metric, data: Dataset, predicted: Predictions) -> np.ndarray:
+    """Score again with each part left out. This suits any metric."""
+    independent = _independent_parts(data)
+    part = (np.random.default_rng(0).permutation(independent.max() + 1) % _PARTS)[independent]
+    scores = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # A part may hold the only row of a class.
+        for number in np.unique(part):
+            rows = np.flatnonzero(part != number)
+            X = None if isinstance(metric.scoring, str) else take_rows(data.X, rows)
+            weights = take_rows(data.weights, rows)
+            try:
+                scores.append(metric.score(data.target[rows], predicted.take(rows), weights, X))
+            except ValueError:
+                scores.append(np.nan)
+    finite = pd.Series(scores).where(np.isfinite(scores))
+    return ((finite.mean() - finite) * (1 - 1 / len(scores))).fillna(0).to_numpy()

@@ -1,1 +1,0 @@
-"""Folds, the fits that they call for, and the workers that run those fits."""

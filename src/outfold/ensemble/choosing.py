@@ -1,0 +1,73 @@
+"""Choosing a combiner by its cross-fitted score. Every way in gets its blend from here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from outfold.core.metrics import Predictions
+from outfold.ensemble.combiners import NON_NEGATIVE, Combiner, CombinerMethod
+from outfold.ensemble.oof_table import OOFTable
+
+# The parts of its weight that a blend gives up in turn, if it is behind the best member.
+_SHRINKAGES = (0.4, 0.7, 0.85)
+
+
+@dataclass(frozen=True, eq=False)
+class Choice:
+    """`predicted` is cross-fitted, so its score is honest. `combiner` is fitted on all rows."""
+
+    method: CombinerMethod
+    combiner: Combiner
+    predicted: Predictions
+
+
+def choose(table: OOFTable, methods: Sequence[CombinerMethod]) -> Choice:
+    """Cross-fit each method that suits the task, and fit the one that scores best."""
+    tried = {each: table.cross_fit(each) for each in methods if each.suits(table.data.task)}
+    best = next(iter(tried))
+    if len(tried) > 1:
+        best = max(tried, key=lambda method: table.score(tried[method]))
+    return Choice(best, table.fit(best), tried[best])
+
+
+def choose_against_best_member(
+    table: OOFTable, methods: Sequence[CombinerMethod], min_weight: float
+) -> tuple[Choice, dict[str, float]]:
+    """A choice that scores no worse than the best member, and each member's score.
+
+    Members with less than `min_weight` are dropped. The best member's calibration is kept even
+    if it has no weight, so that it can be set beside the stack on new rows.
+    """
+    calibrated = table.calibrated()
+    scores = {name: calibrated.score(calibrated.predictions(name)) for name in table.blocks}
+    best = max(scores, key=scores.__getitem__)
+    choice, shrinkage = choose(calibrated, methods), 0.0
+    predicted = choice.predicted
+    if not calibrated.score(predicted) >= scores[best]:
+        if choice.method is not NON_NEGATIVE:
+            choice = choose(calibrated, [NON_NEGATIVE])
+        shrinkage, predicted = _shrunk_to_match(calibrated, choice.predicted, best, scores[best])
+
+    first = _shrunk(choice.combiner, best, shrinkage)
+    used = [n for n in table.blocks if n in first.members and first.weights.get(n, 1) >= min_weight]
+    combiner = _shrunk(table.only(used or [best]).fit(choice.method), best, shrinkage)
+    if best not in combiner.calibrations:
+        own = table.only([best]).fit(NON_NEGATIVE).calibrations
+        combiner = replace(combiner, calibrations=combiner.calibrations | own)
+    return Choice(choice.method, combiner, predicted), scores
+
+
+def _shrunk_to_match(
+    table: OOFTable, blended: Predictions, best: str, to_match: float
+) -> tuple[float, Predictions]:
+    """The least shrinkage towards the best member that matches its score, and the result."""
+    for shrinkage in _SHRINKAGES:
+        predicted = Predictions(shrinkage * table.blocks[best] + (1 - shrinkage) * blended.block)
+        if table.score(predicted) >= to_match:
+            return shrinkage, predicted
+    return 1.0, table.predictions(best)
+
+
+def _shrunk(blend: Combiner, member: str, shrinkage: float) -> Combiner:
+    weights = {name: (1 - shrinkage) * weight for name, weight in blend.weights.items()}
+    weights[member] = weights.get(member, 0.0) + shrinkage
+    return replace(blend, weights={name: weight for name, weight in weights.items() if weight})

@@ -1,0 +1,183 @@
+"""Combiners, which make one prediction out of the members', and the methods that fit them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.special import logit, softmax
+
+from outfold.core.blend_weights import geometric_weights
+from outfold.core.objectives import Objective
+from outfold.core.tasks import Task
+from outfold.ensemble.calibration import Calibration
+from outfold.members.fitting import FittedMember
+
+Blocks = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class Combiner(ABC):
+    """The fitted top of a stack.
+
+    `weights` has the members that count, and is empty if the combiner is no weighted average.
+    `calibrations` turn members' margins into probabilities.
+    """
+
+    weights: dict[str, float] = field(default_factory=dict)
+    calibrations: dict[str, Calibration] = field(default_factory=dict)
+
+    # Whether small trees follow a blend. `predict` then gets the encoded table as `X`.
+    has_second_layer: ClassVar[bool] = False
+
+    @abstractmethod
+    def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
+        """The stack's block. Only a user's meta model tells one `method` from another."""
+
+    @property
+    def members(self) -> list[str]:
+        """The members whose blocks it needs."""
+        return list(self.weights)
+
+    @property
+    def estimator(self) -> Any:
+        """The user's own fitted meta model, if it is one."""
+        return None
+
+    @property
+    def passthrough(self) -> bool:
+        """Whether `estimator` is given the features too."""
+        return False
+
+    def calibrated(self, blocks: Blocks) -> list[np.ndarray]:
+        """The values or probabilities of its members."""
+        known = self.calibrations
+        return [known[n].apply(blocks[n]) if n in known else blocks[n] for n in self.members]
+
+
+@dataclass(frozen=True, eq=False)
+class Blend(Combiner):
+    """A weighted average of values or probabilities.
+
+    With a `sharpness`, class probabilities are averaged in logs, and then raised to that power.
+    """
+
+    sharpness: float | None = None
+
+    def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
+        values = np.array(self.calibrated(blocks))
+        weights = np.array(list(self.weights.values()))[:, None, None]
+        if self.sharpness is None:
+            return (weights * values).sum(axis=0)
+        logits = self.sharpness * (weights * _log(_all_classes(values))).sum(axis=0)
+        return softmax(logits, axis=1)[:, -values.shape[-1] :]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class CorrectedBlend(Blend):
+    """A blend, and a second `layer` that learns what it gets wrong, for classes in logits."""
+
+    layer: FittedMember
+    in_logits: bool
+
+    has_second_layer: ClassVar[bool] = True
+
+    def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
+        blend = Blend(self.weights, self.calibrations, self.sharpness)
+        return self.layer.predict(layer_input(blend, self.in_logits, X, blocks))
+
+
+def layer_input(blend: Combiner, in_logits: bool, table: Any, blocks: Blocks) -> Any:
+    """The encoded `table`, led by the blend's raw output and each member's difference from it."""
+    outputs = np.hstack([blend.predict(blocks), *blend.calibrated(blocks)])
+    if in_logits:
+        outputs = logit(np.clip(outputs, 1e-7, 1 - 1e-7))
+    outputs[:, 1:] -= outputs[:, :1]
+    return replace(table, numbers=np.hstack([outputs, table.numbers]))
+
+
+class CombinerMethod(ABC):
+    """A way to fit a combiner. `OOFTable.fit` has already turned any margins into probabilities."""
+
+    @abstractmethod
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Combiner:
+        """`blocks` has each member's OOF predictions, and `truth` is the perfect block."""
+
+    def suits(self, task: Task) -> bool:
+        return True
+
+
+class NonNegativeBlend(CombinerMethod):
+    """The non-negative weights, summing to 1, that minimise the objective."""
+
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Blend:
+        if len(blocks) == 1:
+            return Blend(dict.fromkeys(blocks, 1.0))
+        return Blend(_by_name(blocks, objective.blend_weights(_sorted(blocks), truth, row_weights)))
+
+
+class LeanBlend(NonNegativeBlend):
+    """Drops the lightest member, again and again, while the loss rises by no more than noise."""
+
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Blend:
+        blend = super().fit(blocks, truth, row_weights, objective)
+        losses = objective.losses(blend.predict(blocks), truth)
+        while len(blend.weights) > 1:
+            lightest = min(sorted(blend.weights), key=blend.weights.__getitem__)
+            rest = {name: blocks[name] for name in blend.weights if name != lightest}
+            leaner = super().fit(rest, truth, row_weights, objective)
+            higher = objective.losses(leaner.predict(blocks), truth)
+            rise = row_weights[:, None] * (higher - losses)
+            if rise.sum() > rise.std() * np.sqrt(rise.size):
+                break
+            blend, losses = leaner, higher
+        return blend
+
+
+class GeometricBlend(CombinerMethod):
+    """A product of powers of the members' probabilities, which also calibrates them."""
+
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Blend:
+        logs = _log(_all_classes(np.array(_sorted(blocks)))).astype(np.float32)
+        powers = geometric_weights(logs, _all_classes(truth), row_weights)
+        sharpness = float(powers.sum())
+        weights = powers / sharpness if sharpness else np.eye(len(blocks))[0]
+        return Blend(_by_name(blocks, weights), sharpness=sharpness)
+
+    def suits(self, task: Task) -> bool:
+        return task.role == "classifier"
+
+
+NON_NEGATIVE = NonNegativeBlend()
+# AutoStack cross-fits each of these that suits its task. The earlier wins a tie.
+AUTO_METHODS: list[CombinerMethod] = [
+    NON_NEGATIVE,
+    GeometricBlend(),
+]
+
+
+def _sorted(blocks: Blocks) -> list[np.ndarray]:
+    """By name, so that ties fall the same way in any order of the members."""
+    return [blocks[name] for name in sorted(blocks)]
+
+
+def _by_name(blocks: Blocks, sorted_weights: np.ndarray) -> dict[str, float]:
+    weights = dict(zip(sorted(blocks), sorted_weights.tolist(), strict=True))
+    return {name: weights[name] for name in blocks if weights[name]}
+
+
+def _all_classes(block: np.ndarray) -> np.ndarray:
+    return np.concatenate([1 - block, block], axis=-1) if block.shape[-1] == 1 else block
+
+
+def _log(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probabilities, 1e-7))

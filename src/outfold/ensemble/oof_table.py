@@ -1,0 +1,172 @@
+"""The members' out-of-fold predictions beside the labels, however they were made."""
+
+import copy
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from outfold.core.dataset import Dataset
+from outfold.core.estimates import Estimate, estimate
+from outfold.core.folds import Fold, covered_rows, max_folds, merged_folds, split
+from outfold.core.metrics import Metric, OOFColumn, Predictions
+from outfold.core.tasks import Regression, Task, classes_compete
+from outfold.ensemble.calibration import Calibration
+from outfold.ensemble.combiners import NON_NEGATIVE, Blend, Blocks, Combiner, CombinerMethod
+from outfold.ensemble.thresholds import (
+    best_threshold,
+    cross_fitted_thresholds,
+    depends_on_threshold,
+)
+from outfold.tables.containers import Rows, row_labels, unique_names
+
+_CROSS_FITTING_FOLDS = 5
+
+
+class OOFTable:
+    """Scores predictions of its rows, and fits and cross-fits combiners on its members.
+
+    `blocks` has each member's output for the table's rows, and `margins` names those that need
+    calibrating. `rows` are the positions of the table's rows in the training table.
+
+    Args:
+        data: The training table.
+        metric: What to score by, and through its objective, what to fit combiners to.
+        folds: The folds that made the predictions, if known. The table then holds only the rows
+            that they cover, and keeps each fold's rows together when it cross-fits.
+        seed: Seeds any other split.
+        tune_threshold: If the metric depends on a threshold, cross-fit one for every score.
+        max_cells: A combiner is fitted to a sample of at most so many cells of the target.
+    """
+
+    def __init__(
+        self,
+        data: Dataset,
+        metric: Metric,
+        folds: Sequence[Fold] = (),
+        seed: int = 0,
+        tune_threshold: bool = False,
+        max_cells: float = np.inf,
+    ) -> None:
+        self.metric, self.folds, self.seed, self.max_cells = metric, list(folds), seed, max_cells
+        covered = covered_rows(self.folds, len(data)) if folds else np.ones(len(data), dtype=bool)
+        self.rows: Rows = np.flatnonzero(covered)
+        self.data = data if covered.all() else data.take(self.rows)
+        self.truth = data.task.encode(self.data.target)
+        self.tunes_threshold = tune_threshold and depends_on_threshold(metric, self.data)
+        self.blocks: dict[str, np.ndarray] = {}
+        self.margins: set[str] = set()
+        self._inner_folds: dict[int, list[Fold]] = {}
+
+    def with_members(self, columns: Mapping[str, OOFColumn]) -> Self:
+        """The same rows with these members, whose blocks have every row of the training table."""
+        margins = {name for name, column in columns.items() if column.is_margins}
+        return self._with({name: each.block[self.rows] for name, each in columns.items()}, margins)
+
+    def only(self, names: Iterable[str]) -> Self:
+        blocks = {name: self.blocks[name] for name in names}
+        return self._with(blocks, self.margins & blocks.keys())
+
+    def calibrated(self) -> Self:
+        """This table with cross-fitted probabilities in place of margins."""
+        return self._with({name: self.predictions(name).block for name in self.blocks}, set())
+
+    def predictions(self, name: str) -> Predictions:
+        """A member's values or probabilities, and any margins behind them."""
+        if name not in self.margins:
+            return Predictions(self.blocks[name])
+        return replace(self.only([name]).cross_fit(NON_NEGATIVE), margins=self.blocks[name])
+
+    def average(self) -> Predictions:
+        """The plain average, which a stack is shown beside."""
+        return Predictions(np.mean(list(self.calibrated().blocks.values()), axis=0))
+
+    def fit(self, method: CombinerMethod, rows: Any = slice(None)) -> Combiner:
+        """Calibrate any margins and fit a combiner, on these rows."""
+        if self.truth[rows].size > self.max_cells:
+            positions = np.random.default_rng(0).permutation(np.arange(len(self.truth))[rows])
+            rows = np.sort(positions[: int(self.max_cells / self.truth.shape[1])])
+        truth, weights = self.truth[rows], self.data.row_weights[rows]
+        weights = weights if weights.any() else np.ones(len(truth))
+        blocks, compete = self._blocks_of(rows), classes_compete(self.data.task)
+        calibrations = {
+            name: Calibration.fit(block, truth, weights, compete)
+            for name, block in blocks.items()
+            if name in self.margins
+        }
+        blocks |= {name: each.apply(blocks[name]) for name, each in calibrations.items()}
+        combiner = method.fit(blocks, truth, weights, self.metric.objective)
+        return replace(combiner, calibrations=calibrations)
+
+    def cross_fit(self, method: CombinerMethod) -> Predictions:
+        """Predict each row by a combiner that was fitted on other rows."""
+        folds = self.inner_folds(_CROSS_FITTING_FOLDS)
+        if not folds:  # With too few rows to split, only the plain average reads no label.
+            task, weights = self.data.task, dict.fromkeys(self.blocks, 1 / len(self.blocks))
+            unfitted = Calibration(1.0, np.zeros(task.width), classes_compete(task))
+            return Predictions(
+                Blend(weights, dict.fromkeys(self.margins, unfitted)).predict(self.blocks)
+            )
+        tested = covered_rows(folds, len(self.data))
+        if not tested.all():  # The earliest rows have no past, so they take the later rows' fit.
+            folds = [*folds, Fold(np.flatnonzero(tested), np.flatnonzero(~tested))]
+        combined = np.empty(self.truth.shape)
+        for train, test in folds:
+            combined[test] = self.fit(method, train).predict(self._blocks_of(test))
+        return Predictions(combined)
+
+    def score(self, predicted: Predictions, rows: Rows | None = None) -> float:
+        """`predicted` has all the table's rows, of which only `rows` count if they are given."""
+        data, predicted = self._scored(predicted, rows)
+        return self.metric.score(data.target, predicted, data.weights, data.X)
+
+    def estimate(self, predicted: Predictions, rows: Rows | None = None) -> Estimate:
+        """The score with its sampling error."""
+        return estimate(self.metric, *self._scored(predicted, rows))
+
+    def threshold(self, predicted: Predictions) -> float:
+        return best_threshold(self.metric, self.data, predicted) if self.tunes_threshold else 0.5
+
+    def labels_of(self, rows: Rows) -> Dataset:
+        """These rows, with their features only if the scorer may read them."""
+        features = self.data.X if callable(self.metric.scoring) else None
+        return replace(self.data, X=features).take(rows)
+
+    def inner_folds(self, n_folds: int) -> list[Fold]:
+        """Split the table's rows again. There are no folds if they are too few."""
+        if n_folds not in self._inner_folds:
+            data = self.data
+            folds = merged_folds(self.folds, n_folds) if self.folds and data.times is None else []
+            if not folds and (count := min(n_folds, max_folds(data))) > 1:
+                folds = split(data, count, self.seed)
+            self._inner_folds[n_folds] = folds
+        return self._inner_folds[n_folds]
+
+    def _scored(self, predicted: Predictions, rows: Rows | None) -> tuple[Dataset, Predictions]:
+        if self.tunes_threshold:
+            folds = self.inner_folds(2)
+            predicted = cross_fitted_thresholds(self.metric, self.data, predicted, folds)
+        return (
+            (self.data, predicted) if rows is None else (self.labels_of(rows), predicted.take(rows))
+        )
+
+    def _blocks_of(self, rows: Any) -> dict[str, np.ndarray]:
+        return {name: block[rows] for name, block in self.blocks.items()}
+
+    def _with(self, blocks: dict[str, np.ndarray], margins: set[str]) -> Self:
+        table = copy.copy(self)
+        table.blocks, table.margins = blocks, margins
+        return table
+
+
+def column_names_for(task: Task, names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
+    return unique_names((column for name in names for column in task.columns(name)), taken)
+
+
+def prediction_frame(task: Task, blocks: Blocks, X: Any) -> pd.DataFrame:
+    """Blocks side by side, in the target's units, labelled like the rows of `X`."""
+    shown = [task.decide(b) if isinstance(task, Regression) else b for b in blocks.values()]
+    columns = column_names_for(task, blocks)
+    return pd.DataFrame(np.column_stack(shown), columns=columns, index=row_labels(X))

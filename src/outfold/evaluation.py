@@ -1,0 +1,186 @@
+"""`evaluate`: a fitted stack beside the simpler models that it has to beat, on test rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn import metrics
+from sklearn.base import is_classifier
+from sklearn.utils.validation import check_is_fitted
+
+from outfold.core.dataset import checked_weights, read_test_target
+from outfold.core.metrics import Metric, Predictions
+from outfold.core.tasks import Classification, Multilabel, Regression, Task, is_binary
+from outfold.ensemble.combiners import Blend
+from outfold.ensemble.stack import BEST_MEMBER, UNSTACKED, Rival, Stack, for_one_table
+from outfold.members.introspection import class_name
+from outfold.stacking.base import StackModel, result_of
+from outfold.tables.containers import count_rows
+
+
+@dataclass(frozen=True)
+class _Output:
+    """Predictions, and for classes a block of probabilities or, if not `calibrated`, margins."""
+
+    predictions: np.ndarray
+    block: np.ndarray
+    calibrated: bool = True
+    threshold: float = 0.5
+
+
+def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
+    """Score a fitted model on rows that it was not trained on.
+
+    Returns:
+        A row for "stack", one for its best member and, if it has a meta model, one for that model
+        trained on the features alone. A graph gets only the first. The columns are MAE, RMSE and
+        R², or log loss, ROC AUC (the mean over the classes, each against the rest) and accuracy,
+        and then the model's own `scoring` if it is none of these.
+        A figure that cannot be had is NaN, and the sentences in `.attrs["notes"]` say why.
+        `.attrs["cautions"]` tells if these are training rows.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> from sklearn.linear_model import Lasso, Ridge
+        >>> from outfold import StackerRegressor, evaluate
+        >>> X, y = load_diabetes(return_X_y=True)
+        >>> stack = StackerRegressor([Ridge(), Lasso()]).fit(X[:300], y[:300])
+        >>> evaluate(stack, X[300:], y[300:]).index.tolist()
+        ['stack', 'best member (ridge)']
+        >>> evaluate(stack, X[:300], y[:300]).attrs["cautions"]
+        ['About 100% of the test rows are also training rows, ...']
+    """
+    check_is_fitted(model)
+    model = for_one_table(model)
+    result = result_of(model)
+    metric = (result.metric or _metric_of(model, y)).in_users_units()
+    task = metric.task
+    target = read_test_target(y, count_rows(X), task)
+    weights = checked_weights(sample_weight, len(target))
+
+    outputs, notes, labels = {"stack": _model_output(model, task, X)}, [], ["stack"]
+    for rival in _rivals_of(model) if isinstance(model, StackModel) else ():
+        labels.append(rival.label)
+        if rival.combiner:
+            outputs[rival.label] = _rival_output(model.stack_, rival, model._conform(X))
+        else:
+            notes.append(f"The {rival.role}, {rival.name}, is not available: {rival.absence}")
+    rows = {label: _scores(task, target, output, weights) for label, output in outputs.items()}
+    if metric.label not in rows["stack"] and metric.scoring != "roc_auc_ovr":
+        for label, output in outputs.items():
+            rows[label][metric.label] = _own_score(metric, X, target, output, weights)
+    table = pd.DataFrame(list(rows.values()), index=list(rows)).reindex(labels).rename_axis("model")
+    notes += [
+        f"The {label} gives no probabilities, so it has no log loss."
+        for label, output in outputs.items()
+        if not output.calibrated
+    ]
+    if np.isnan(rows["stack"].get("ROC AUC", 0.0)):
+        notes.append("ROC AUC needs test rows of at least two classes.")
+    if np.isnan(rows["stack"].get("R²", 0.0)):
+        notes.append("R² needs test rows with different targets.")
+    table.attrs["notes"] = notes
+    profile = result.profile
+    caution = profile.row_hashes and profile.overlap_caution(model._conform(X), target)
+    table.attrs["cautions"] = [caution] if caution else []
+    return table
+
+
+def _metric_of(model: Any, y: Any) -> Metric:
+    """For an estimator that is not ours. A grid search, for one, has a `scoring` too."""
+    return Metric.of(getattr(model, "scoring", None), _task_of(model, y))
+
+
+def _task_of(model: Any, y: Any) -> Task:
+    width = np.shape(y)[1] if np.ndim(y) == 2 else 1
+    if not is_classifier(model):
+        return Regression(width)
+    if width > 1:
+        return Multilabel(width, np.asarray(y).dtype.str)
+    return Classification(np.asarray(model.classes_))
+
+
+def _model_output(model: Any, task: Task, X: Any) -> _Output:
+    method = task.method_of(model)
+    if method is None:
+        raise TypeError(f"{type(model).__name__} makes no predictions. End it with a model.")
+    predictions = np.asarray(model.predict(X))
+    output = predictions if method == "predict" else getattr(model, method)(X)
+    block = task.to_block(output, method, getattr(model, "classes_", None))
+    threshold = model.stack_.threshold if isinstance(model, StackModel) else 0.5
+    return _Output(predictions, block, not task.gives_margins(method), threshold)
+
+
+def _rival_output(stack: Stack, rival: Rival, X: Any) -> _Output:
+    block = stack.rival_block(rival, X)
+    predictions = stack.task.decide(block, stack.threshold if rival.calibrated else 0)
+    return _Output(predictions, block, rival.calibrated, stack.threshold)
+
+
+def _own_score(
+    metric: Metric, X: Any, target: np.ndarray, output: _Output, weights: np.ndarray | None
+) -> float:
+    if isinstance(metric.task, Regression):
+        predicted = Predictions(metric.task.encode(output.predictions))
+    elif not output.calibrated:
+        predicted = Predictions(output.block, margins=output.block)
+    else:
+        cuts = np.full(len(target), output.threshold) if is_binary(metric.task) else None
+        predicted = Predictions(output.block, thresholds=cuts)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # Few rows may leave precision undefined.
+        try:
+            return metric.shown(metric.score(target, predicted, weights, X))
+        except ValueError:
+            return np.nan
+
+
+def _scores(
+    task: Task, target: np.ndarray, output: _Output, weights: np.ndarray | None
+) -> dict[str, float]:
+    pair = target, output.predictions
+    if isinstance(task, Regression):
+        varies = (target != target[0]).any()
+        return {
+            "MAE": metrics.mean_absolute_error(*pair, sample_weight=weights),
+            "RMSE": metrics.root_mean_squared_error(*pair, sample_weight=weights),
+            "R²": metrics.r2_score(*pair, sample_weight=weights) if varies else np.nan,
+        }
+    truth = task.encode(target)
+    counted = truth if weights is None else truth[weights > 0]
+    areas = [
+        metrics.roc_auc_score(truth[:, column], output.block[:, column], sample_weight=weights)
+        for column in np.flatnonzero(np.ptp(counted, axis=0))
+    ]
+    loss = np.nan
+    if output.calibrated:
+        loss = -Metric(task, "neg_log_loss").score(target, Predictions(output.block), weights)
+    right = (task.encode(output.predictions) == truth).all(axis=1)
+    return {
+        "log loss": loss,
+        "ROC AUC": float(np.mean(areas)) if areas else np.nan,
+        "accuracy": float(np.average(right, weights=weights)),
+    }
+
+
+def _rivals_of(model: StackModel) -> list[Rival]:
+    """Those that a search has kept, or else what the stack itself holds."""
+    stack, search = model.stack_, model.result_.search
+    if stack.rivals:
+        return stack.rivals
+    remedy = " Fit with keep_rivals=True." if search else ""
+    best, known = next(iter(model.result_.scored_members)), stack.combiner.calibrations
+    if models := stack.members.get(best):
+        calibrated = best in known or not models[0].gives_margins
+        rivals = [
+            Rival(BEST_MEMBER, best, {best: models}, Blend({best: 1.0}, known), "", calibrated)
+        ]
+    else:
+        rivals = [Rival(BEST_MEMBER, best, absence=f"the stack does not use it.{remedy}")]
+    if stack.combiner.estimator is not None:
+        name = (search and search.meta_model) or class_name(stack.combiner.estimator)
+        absence = f"it was not fitted on the features alone.{remedy}"
+        rivals.append(Rival(UNSTACKED, name, absence=absence))
+    return rivals

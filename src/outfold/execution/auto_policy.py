@@ -1,0 +1,315 @@
+"""How AutoStack spends a budget: on folds, then repeats, a second layer and refits.
+
+The policy runs nothing. It yields schedules, and when it is resumed it reads the costs and results
+that they left in the runs. So it can be played out against made-up or recorded fits.
+"""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import pandas as pd
+
+from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold, max_folds, set_aside, split
+from outfold.execution.runs import OUT_OF_TIME, MemberRun
+from outfold.execution.schedules import Budget, ByDeadline, FitRequest, Schedule
+from outfold.learners.trees import BoostedTrees
+
+# A lighter member costs prediction time and adds nothing measurable.
+MIN_WEIGHT = 0.03
+# More OOF cells than this would not make a blend's weights better, only slower.
+MAX_BLEND_CELLS = 200_000
+# The folds. A learner needs about so many seconds to do well, and so many more for each cell.
+_FIT_SECONDS, _FIT_SECONDS_PER_CELL = 0.5, 2.5e-6
+_LEARNERS_WORTH_HAVING = 3
+_MIN_FOLDS, _MAX_FOLDS = 3, 8
+# From this many rows there is a single split, if each learner can afford under this many fits.
+_SINGLE_SPLIT_ROWS, _SINGLE_SPLIT_FITS = 5000, 0.6
+_VALIDATION_ROWS = 30_000
+# Time that is kept back: to choose the blend, for a second layer, and for refits.
+_CHOOSING_SECONDS_PER_CELL = 4e-6
+_MAX_PART_FOR_CHOOSING = 0.5
+_LAYER_SECONDS, _LAYER_SECONDS_PER_CELL = 0.3, 3e-6
+_MIN_LAYER_ROWS = 2000
+_MAX_PART_FOR_LAYER = 0.08
+_RESERVED_REFITS = 2  # For each member. Any further ones use what is left over.
+_PART_FOR_FORWARD_REFITS = 0.3  # In time order, every member must be refitted.
+# The waves. With ample CPU seconds for each of its runs, a wave leaves time to later ones.
+_WAVE_SIZE = 3
+_AMPLE_SECONDS, _PART_FOR_WAVE = 12.0, 0.65
+# In a budget this short, the learners use this part of it while a worker starts.
+_SHORT_BUDGET, _PART_BEFORE_WORKER = 20.0, 0.5
+# A variant's expected weight is that of its family, discounted for each variant already tried.
+_VARIANT_DISCOUNT = 0.6
+_UNRELATED_WEIGHT, _MIN_EXPECTED_WEIGHT = 0.45, 0.05
+# The first fold gets a little more than an even part of the time, since some runs end there.
+_FIRST_FOLD_BONUS = 1.1
+_PART_FOR_USERS_FIRST_FOLD = 0.3
+# If a wave's other folds would take over this part of the time, some of its runs are dropped:
+_PART_THAT_IS_TIGHT = 0.4
+# a user's model that would take over this part, and a light run that would take over this.
+_MAX_PART_FOR_USERS_MODEL = 0.6
+_LIGHT_WEIGHT, _MAX_PART_FOR_LIGHT_RUN = 0.05, 0.1
+# Fold models may all be called to predict, and more than this add little but delay.
+_MAX_FOLD_MODELS = 16
+_REFIT_SEED_STEP = 1000
+
+
+@dataclass(frozen=True)
+class Priority:
+    """A run's claim on the budget.
+
+    `share` is its part of the time, relative to those that run beside it. Runs that are not in
+    the `first_wave` follow while time lasts. A variant runs only if the member that it is a
+    `variant_of` carries weight, counting that member's other variants.
+    """
+
+    share: float = 1.0
+    first_wave: bool = True
+    variant_of: str | None = None
+
+
+def affordable_folds(data: Dataset, cpu_seconds: float, seed: int) -> tuple[list[Fold], list[str]]:
+    """Folds of an encoded table that fit the budget, and notes on any corner that was cut."""
+    table = data.X
+    cells = len(table) * (min(table.shape[1], BoostedTrees.max_columns) + 10)
+    cells += 0 if table.words is None else table.words.nnz / 8
+    seconds_per_fit = _FIT_SECONDS + _FIT_SECONDS_PER_CELL * cells * data.task.width**0.5
+    fits = cpu_seconds / (_LEARNERS_WORTH_HAVING * seconds_per_fit)
+    if fits >= _SINGLE_SPLIT_FITS or len(data) < _SINGLE_SPLIT_ROWS:
+        # The square root shares more time between more folds and longer fits.
+        n_folds = min(round(np.clip(2 * fits**0.5, _MIN_FOLDS, _MAX_FOLDS)), max_folds(data))
+        if data.groups is not None and n_folds > 2:  # Stopping is judged by a fold's other groups.
+            n_folds = min(n_folds, max(2, len(pd.unique(data.groups)) // 3))
+        if n_folds < 2:
+            raise ValueError("Validation needs at least 2 groups, or 3 distinct times.")
+        return split(data, n_folds, seed), []
+    train, test = set_aside(data, max(0.05, min(0.2, _VALIDATION_ROWS / len(data))), seed)
+    note = (
+        f"To keep the time budget, there is one split: members were scored on {len(test):,} of "
+        f"the {len(data):,} rows, and trained on the others."
+    )
+    return [Fold(train, test)], [note]
+
+
+@dataclass
+class AutoPolicy:
+    """The stages come in order: `reserve`, `waves`, `repeats`, `second_layer_end`, `refits`.
+
+    `blend_weights(runs, n_folds)` gives the weights of a blend of these runs on their first folds.
+    `complete` collects the runs that got every fold, and `unfinished` says why others did not.
+    """
+
+    priorities: dict[MemberRun, Priority]
+    budget: Budget
+    blend_weights: Callable[[list[MemberRun], int], Mapping[str, float]]
+    on_error: str = "skip"
+    complete: list[MemberRun] = field(default_factory=list)
+    unfinished: dict[MemberRun, str] = field(default_factory=dict)
+    refitted: dict[MemberRun, list[MemberRun]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        first = next(iter(self.priorities))
+        self._n_folds, self._looks_forward = len(first.folds), first.data.times is not None
+        self._members_end, self._layer_seconds = self.budget.deadline, 0.0
+        self._known_weights: dict[object, Mapping[str, float]] = {}
+
+    def reserve(self, scoring_seconds: float, n_rows: int, n_outputs: int, n_columns: int) -> None:
+        """Keep time back to choose the blend and, where it is worth trying, for a second layer.
+
+        `scoring_seconds` is what the choice will spend in the scorer, on `n_rows` OOF rows.
+        """
+        budget = self.budget
+        left = budget.seconds_until(budget.deadline)
+        cells = min(n_rows * n_outputs, 2 * MAX_BLEND_CELLS)
+        choosing = scoring_seconds + _CHOOSING_SECONDS_PER_CELL * cells
+        layer = _LAYER_SECONDS + _LAYER_SECONDS_PER_CELL * n_rows * (n_columns + 10)
+        suits = n_outputs == 1 and n_rows >= _MIN_LAYER_ROWS
+        if suits and layer < _MAX_PART_FOR_LAYER * left * budget.cores:
+            self._layer_seconds = layer / budget.cores
+        self._members_end -= min(choosing, _MAX_PART_FOR_CHOOSING * left) + self._layer_seconds
+
+    @property
+    def minds_a_cold_worker(self) -> bool:
+        """A user's models need a worker, whose start would hold up learners on a short budget."""
+        kinds = {run.member.is_built_in for run in self.priorities}
+        return len(kinds) == 2 and self.budget.seconds_until(self._members_end) < _SHORT_BUDGET
+
+    def waves(self, users_models_wait: bool = False) -> Iterator[Schedule]:
+        """Try a few runs on one fold, complete those that help, and go on while time lasts."""
+        budget, end = self.budget, self._members_end
+        if self._looks_forward and end < np.inf:
+            end -= _PART_FOR_FORWARD_REFITS * budget.seconds_until(end)
+        waiting = list(self.priorities)
+        postponed = [run for run in waiting if users_models_wait and not run.member.is_built_in]
+        wave = self._next_wave([run for run in waiting if run not in postponed], end)
+        while wave:
+            waiting = [run for run in waiting if run not in wave]
+            postponed = [run for run in postponed if run not in wave]
+            target = end
+            if postponed:
+                target = budget.clock() + _PART_BEFORE_WORKER * budget.seconds_until(end)
+            elif waiting and budget.cpu_seconds_until(end) > _AMPLE_SECONDS * len(wave):
+                target = budget.clock() + _PART_FOR_WAVE * budget.seconds_until(end)
+            yield self._first_folds(wave, target)
+            yield self._other_folds(self._worth_completing(wave, target), target)
+            self.complete += [run for run in wave if run.complete]
+            for run in wave:
+                if not (run.failure or run.complete):
+                    self.unfinished.setdefault(run, OUT_OF_TIME)
+            end = self._end_before_refits()
+            wave = postponed or self._next_wave(waiting, end)
+
+    def repeats(self, seed: int) -> Iterator[Schedule]:
+        """Spend spare time on the useful learners over fresh folds, which evens out their luck.
+
+        A row's OOF value becomes the mean over the repeats.
+        """
+        if self._looks_forward or self._n_folds == 1 or self.budget.deadline == np.inf:
+            return
+        runs, end = [r for r in self._useful() if r.member.is_built_in], self._end_before_refits()
+        for repeat in range(1, _MAX_FOLD_MODELS // self._n_folds if runs else 0):
+            available, requests = self.budget.cpu_seconds_until(end), []
+            folds = split(runs[0].data, self._n_folds, seed + repeat)
+            for run in runs:
+                if (cost := run.seconds_per_fit * len(folds)) < available:
+                    available -= cost
+                    numbers = range(len(run.folds), len(run.folds) + len(folds))
+                    run.folds = run.folds + folds
+                    requests += [FitRequest(run, n, run.seconds_per_fit + 1e-6) for n in numbers]
+            yield ByDeadline(requests, self.budget, end, end)
+            for run in runs:
+                _keep_what_finished(run)
+
+    def second_layer_end(self, used: list[MemberRun]) -> float | None:
+        """When a second layer over these members must be done. None if it is not to be tried."""
+        budget = self.budget
+        if not 0 < self._layer_seconds < 2 * budget.seconds_until(budget.deadline):
+            return None
+        before_refits = budget.deadline - self._refit_seconds(used)
+        return min(max(before_refits, budget.clock() + self._layer_seconds), budget.deadline)
+
+    def refits(self, runs: list[MemberRun]) -> Iterator[Schedule]:
+        """Train again on all rows, with several seeds. `refitted` gets a run for each attempt."""
+        budget, requests = self.budget, []
+        left = budget.seconds_until(budget.deadline)
+        available, self.refitted = left * budget.cores, {run: [] for run in runs}
+        for number in range(max(map(self.refits_wanted, runs), default=0)):
+            for run in sorted(runs, key=_refit_cost, reverse=True):
+                cost = _refit_cost(run)
+                affordable = 0.8 * cost < min(left, available)  # A learner can hurry a little.
+                if number < self.refits_wanted(run) and (affordable or self._looks_forward):
+                    available -= cost
+                    seed = run.member.seed + _REFIT_SEED_STEP * number
+                    self.refitted[run].append(
+                        refit := run.copy(member=replace(run.member, seed=seed))
+                    )
+                    share = cost + 0.02
+                    requests.append(
+                        FitRequest(refit, None, share, self._looks_forward, 0.6 * share)
+                    )
+        yield ByDeadline(requests, budget, budget.deadline, budget.deadline, on_error=self.on_error)
+
+    def refits_wanted(self, run: MemberRun) -> int:
+        if self._looks_forward:  # Its fold models have not seen the latest rows.
+            return 1
+        return run.member.estimator.refits if run.member.is_built_in and len(run.folds) > 1 else 0
+
+    def _refit_seconds(self, runs: list[MemberRun]) -> float:
+        costs = (_refit_cost(run) * min(self.refits_wanted(run), _RESERVED_REFITS) for run in runs)
+        return sum(costs) / self.budget.cores
+
+    def _end_before_refits(self) -> float:
+        return self._members_end - self._refit_seconds(self._useful())
+
+    def _useful(self) -> list[MemberRun]:
+        """The complete runs that the blend has a use for, the heaviest first."""
+        weights = self._weights(self.complete)
+        useful = [run for run in self.complete if weights.get(run.name, 0.0) >= MIN_WEIGHT]
+        return sorted(useful, key=lambda run: weights[run.name], reverse=True)
+
+    def _weights(self, runs: list[MemberRun]) -> Mapping[str, float]:
+        """The blend's weights, on the folds that all of these runs have."""
+        state = tuple((run, len(run.outcomes)) for run in runs)
+        if runs and state not in self._known_weights:
+            n_folds = self._n_folds if all(run.complete for run in runs) else 1
+            self._known_weights[state] = self.blend_weights(runs, n_folds)
+        return self._known_weights.get(state, {})
+
+    def _next_wave(self, waiting: list[MemberRun], end: float) -> list[MemberRun]:
+        if not self.complete or not waiting:
+            return [r for r in waiting if self.priorities[r].first_wave] or waiting[:_WAVE_SIZE]
+        weights = self._weights(self.complete)
+
+        def expected_weight(run: MemberRun) -> float:
+            if (original := self.priorities[run].variant_of) is None:
+                return _UNRELATED_WEIGHT
+            tried = [r.name for r in self.complete if self.priorities[r].variant_of == original]
+            family = sum(weights.get(name, 0.0) for name in (original, *tried))
+            return family * _VARIANT_DISCOUNT ** len(tried)
+
+        promising = [run for run in waiting if expected_weight(run) > _MIN_EXPECTED_WEIGHT]
+        promising.sort(key=expected_weight, reverse=True)
+        typical_cost = sum(run.seconds * weights.get(run.name, 0.0) for run in self.complete)
+        # The last of them may have to hurry.
+        affordable = self.budget.cpu_seconds_until(end) / typical_cost + 0.6
+        return promising[: int(min(affordable, _WAVE_SIZE))]
+
+    def _first_folds(self, wave: list[MemberRun], end: float) -> Schedule:
+        requests = [
+            FitRequest(run, 0, self.priorities[run].share, not self.complete and run is wave[0])
+            for run in wave
+        ]
+        part = min(1.0, _FIRST_FOLD_BONUS / self._n_folds)
+        target = self.budget.clock() + self.budget.seconds_until(end) * part
+        return ByDeadline(
+            requests, self.budget, target, end, _PART_FOR_USERS_FIRST_FOLD, self.on_error
+        )
+
+    def _worth_completing(self, wave: list[MemberRun], end: float) -> dict[MemberRun, float]:
+        """Each run's share of the remaining time. When that is short, the least useful go."""
+        shares = {r: self.priorities[r].share for r in wave if 0 in r.outcomes and not r.failure}
+        costs = {run: run.seconds * (self._n_folds - 1) for run in shares}
+        available = self.budget.cpu_seconds_until(end)
+        # Those that used least of their share go first, to pass on what they leave.
+        tried = sorted(shares, key=lambda run: run.seconds / shares[run])
+        if sum(costs.values()) < _PART_THAT_IS_TIGHT * available:
+            return {run: shares[run] for run in tried}
+        for run in tried:
+            if not run.member.is_built_in and costs[run] > _MAX_PART_FOR_USERS_MODEL * available:
+                self.unfinished[run] = OUT_OF_TIME
+        tried = [run for run in tried if run not in self.unfinished]
+        weights, kept = self._weights(self.complete + tried), {}
+        for run in tried:
+            weight = weights.get(run.name, 0.0)
+            if weight < _LIGHT_WEIGHT and costs[run] > _MAX_PART_FOR_LIGHT_RUN * available:
+                self.unfinished[run] = "dropped after one fold"
+            else:
+                kept[run] = shares[run] * (0.5 + weight)
+        return kept
+
+    def _other_folds(self, shares: dict[MemberRun, float], end: float) -> Schedule:
+        """Until there is a complete run, the cheapest learner is finished however late."""
+        learners = [run for run in shares if run.member.is_built_in and not self.complete]
+        required = min(learners, key=lambda run: run.seconds, default=None)
+        requests = [
+            FitRequest(run, fold, share, run is required)
+            for run, share in shares.items()
+            for fold in range(1, len(run.folds))
+        ]
+        # A run that lacks one fold is wasted, so the last may end a little late.
+        limit = end + 0.03 * self.budget.seconds_until(end) + 0.2
+        return ByDeadline(requests, self.budget, end, limit, on_error=self.on_error)
+
+
+def _keep_what_finished(run: MemberRun) -> None:
+    finished = sorted(number for number in run.outcomes if number is not None)
+    run.folds = [run.folds[number] for number in finished]
+    run.outcomes = dict(enumerate(run.outcomes[number] for number in finished))
+    run.failure = None  # Its first folds stand, whatever became of these.
+
+
+def _refit_cost(run: MemberRun) -> float:
+    rows_in_folds = sum(len(fold.train) for fold in run.folds) / len(run.folds)
+    return run.seconds_per_fit * len(run.data) / rows_in_folds

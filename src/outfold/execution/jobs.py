@@ -1,0 +1,140 @@
+"""The unit of work: fit one member on some rows and predict others. It runs in any process."""
+
+import time
+import traceback
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from sklearn import config_context, get_config
+
+from outfold.core.dataset import Dataset
+from outfold.execution.cores import limited_threads
+from outfold.members.boosters import booster_of
+from outfold.members.early_stopping import Stop
+from outfold.members.fitting import FittedMember
+from outfold.members.introspection import nested_estimators
+from outfold.members.member import Member
+from outfold.tables.containers import Rows, copy_rows, take_rows
+
+View = Callable[[Dataset], Dataset]
+# From about here, a kernel machine's fit takes seconds, in one call that Ctrl-C cannot end.
+_UNINTERRUPTIBLE_ROWS = 5000
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A fold's fit, or with no `test` rows, a refit. The dataset travels apart, once a worker."""
+
+    member: Member
+    train: Rows
+    test: Rows | None = None
+    fold: int | None = None
+    keep_model: bool = True
+    view: View | None = None
+    time_limit: float | None = None  # In a worker, the job is stopped after so many seconds.
+    allowance: float | None = None  # The seconds that a built-in learner is told to take.
+    config: dict[str, Any] = field(default_factory=get_config)
+
+    @property
+    def stage(self) -> str:
+        return "when fitted on all rows" if self.fold is None else f"in fold {self.fold + 1}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """An exception as plain data, since not every exception survives a trip between processes."""
+
+    kind: type[Exception]
+    message: str
+    trace: str = ""
+
+    @classmethod
+    def of(cls, error: BaseException) -> Self:
+        kinds = (ValueError, TypeError, MemoryError, ImportError)
+        kind = next((kind for kind in kinds if isinstance(error, kind)), RuntimeError)
+        trace = "".join(traceback.format_exception(error))
+        return cls(kind, f"{type(error).__name__}: {error}", trace)
+
+    def as_error(self) -> Exception:
+        error = self.kind(self.message)
+        if self.trace:
+            error.__cause__ = RuntimeError(f"\n{self.trace}")
+        return error
+
+
+@dataclass
+class Outcome:
+    seconds: float = 0.0
+    model: FittedMember | None = None
+    predictions: np.ndarray | None = None
+    test_predictions: np.ndarray | None = None
+    stop: Stop | None = None
+    note: str = ""
+    failure: Failure | None = None
+    warnings: list[tuple[type[Warning], str]] = field(default_factory=list)
+
+
+def died() -> Outcome:
+    return Outcome(failure=Failure(RuntimeError, "its worker process died."))
+
+
+def timed_out(job: Job) -> Outcome:
+    reason = f"it was stopped after {job.time_limit:.1f} s, to keep the time budget."
+    return Outcome(job.time_limit or 0.0, failure=Failure(TimeoutError, reason))
+
+
+def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
+    started = time.perf_counter()
+    if job.member.is_built_in:
+        threads = 1  # A built-in learner's single-precision sums would depend on the count.
+    with warnings.catch_warnings(record=True) as caught, _controlled(job, threads):
+        warnings.simplefilter("always")
+        try:
+            outcome = _fit_and_predict(job, data, threads)
+        except (Exception, SystemExit) as error:
+            outcome = Outcome(failure=Failure.of(error))
+    outcome.warnings = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
+    outcome.seconds = time.perf_counter() - started
+    return outcome
+
+
+def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
+    data = job.view(data) if job.view else data
+    model, stop, block, note = job.member.fit(data, job.train, job.test, threads, job.allowance)
+    outcome = Outcome(model=model if job.keep_model else None, stop=stop, note=note)
+    if job.test is not None:
+        outcome.predictions = model.predict(take_rows(data.X, job.test)) if block is None else block
+        if data.X_test is not None:
+            outcome.test_predictions = model.predict(copy_rows(data.X_test))
+    return outcome
+
+
+@contextmanager
+def _controlled(job: Job, threads: int) -> Iterator[None]:
+    """The same settings and random numbers in every process, and at most `threads` threads."""
+    # Some estimators, such as TargetEncoder, draw from NumPy's global generator.
+    state = np.random.get_state()
+    np.random.seed(job.member.seed % 2**32)
+    config = job.config | {"enable_metadata_routing": False}
+    try:
+        with config_context(**config), limited_threads(threads):
+            yield
+    finally:
+        np.random.set_state(state)
+
+
+def needs_worker(member: Member, n_rows: int, on_error: str) -> bool:
+    """Whether it must stay out of the calling process: it may crash that, or block Ctrl-C."""
+    for part in nested_estimators(member.estimator):
+        module = type(part).__module__
+        well_tried = module.startswith(("sklearn.", "outfold.")) or booster_of(part)
+        if on_error == "skip" and not well_tried:
+            return True
+        kernel_machine = module.startswith("sklearn.svm") and hasattr(part, "kernel")
+        if kernel_machine and n_rows >= _UNINTERRUPTIBLE_ROWS:
+            return True
+    return False

@@ -1,0 +1,197 @@
+"""Worker processes on this machine. They stay warm between fits, and each can be stopped alone."""
+
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+from joblib.externals.loky.backend import get_context
+from joblib.externals.loky.backend.utils import kill_process_tree
+
+from outfold.core.dataset import Dataset
+from outfold.execution.code_identity import is_users
+from outfold.execution.jobs import Failure, Job, Outcome, died, run_job, timed_out
+from outfold.execution.pickling import CannotSend, pickled_for_worker, pickled_result, unpickled
+from outfold.execution.shared_dataset import shared_copy_of
+
+_IDLE_SECONDS = 300
+_idle: list["Worker"] = []
+_datasets: dict[int, Dataset] = {}  # Filled in worker processes only.
+
+
+class Worker:
+    """One process at the other end of a pipe, which runs one job at a time."""
+
+    def __init__(self) -> None:
+        # Unlike "spawn", loky does not run the user's script again in the new process.
+        context = get_context("loky")
+        self._pipe, self._far_end = context.Pipe()
+        self._process = context.Process(
+            target=_serve, args=(self._far_end, os.getpid()), daemon=True
+        )
+        self._code = _editable_code()
+        self._sent: dict[int, Dataset] = {}
+        self._sending, self._calling = threading.Lock(), threading.Lock()
+        self._expiry: threading.Timer | None = None
+        self.alive, self.has_worked = True, False
+
+    @classmethod
+    def acquire(cls) -> "Worker":
+        with suppress(IndexError):
+            worker, code = _idle.pop(), _editable_code()
+            if worker._expiry:
+                worker._expiry.cancel()
+            if all(code.get(path, edited) == edited for path, edited in worker._code.items()):
+                return worker
+            worker.stop()  # It may hold a module that the user has since changed and reloaded.
+        return cls()
+
+    def start(self) -> None:
+        """Have the process start and do its imports, without waiting for it."""
+        with suppress(Exception), self._sending:  # `wake` will find out what went wrong.
+            if self.alive and not self._far_end.closed:
+                with self._far_end:  # Closed here, so that the process's death ends the pipe.
+                    self._process.start()
+
+    def wake(self) -> bool:
+        """Wait until the process has started and done its imports. False if it cannot."""
+        self.start()
+        try:
+            self._call(_enter, (list(sys.path), Path.cwd(), dict(os.environ)))
+            self.has_worked = True
+        except Exception:
+            self.stop()
+        return self.alive
+
+    def run(self, job: Job, data: Dataset, threads: int) -> Outcome:
+        try:
+            unsent = None if id(data) in self._sent else shared_copy_of(data)
+            request = pickled_for_worker((job, id(data), unsent, threads))
+            reply = self._call(_run, request, job.time_limit)
+            self._sent[id(data)] = data
+            return unpickled(reply, job.member.estimator)
+        except (EOFError, ConnectionError):
+            self.stop()
+            return died()
+        except TimeoutError:
+            self.stop()
+            return timed_out(job)
+        except Exception as error:
+            raise CannotSend from error
+
+    def release(self) -> None:
+        """Drop the tables, and wait a while for the next fit."""
+        self._sent.clear()
+        self._code = _editable_code() | self._code
+        self.start()
+        with suppress(OSError), self._sending:
+            if self.alive:
+                self._pipe.send(None)
+                self._expiry = threading.Timer(_IDLE_SECONDS, self._expire)
+                self._expiry.daemon = True
+                self._expiry.start()
+                _idle.append(self)
+
+    def stop(self) -> None:
+        """Also ends any call that another thread is waiting on."""
+        self.alive = False
+        if self._expiry:
+            self._expiry.cancel()
+        if self._process.is_alive():
+            kill_process_tree(self._process)
+
+    def _expire(self) -> None:
+        with suppress(ValueError):  # A fit has just taken it.
+            _idle.remove(self)
+            self.stop()
+
+    def _call(self, function: Any, argument: Any, timeout: float | None = None) -> Any:
+        with self._calling:
+            with self._sending:
+                self._pipe.send((function, argument))
+            if not self._pipe.poll(timeout):
+                raise TimeoutError
+            reply = self._pipe.recv()
+        if isinstance(reply, Failure):
+            raise reply.as_error()
+        return reply
+
+
+def stop_idle_workers() -> None:
+    while _idle:
+        _idle.pop().stop()
+
+
+def any_worker_is_warm() -> bool:
+    return bool(_idle)
+
+
+def _editable_code() -> dict[str, float]:
+    """When each of the user's own imported files was last changed."""
+    edited = {}
+    for name in _users_modules(tuple(sys.modules)):
+        path = getattr(sys.modules.get(name), "__dict__", {}).get("__file__")
+        if isinstance(path, str):
+            with suppress(OSError):
+                edited[path] = Path(path).stat().st_mtime
+    return edited
+
+
+@lru_cache(maxsize=1)
+def _users_modules(imported: tuple[str, ...]) -> list[str]:
+    return list(filter(is_users, imported))
+
+
+def _serve(pipe: Any, parent: int) -> None:
+    """The worker's whole life. It answers each call, and drops its tables when it is sent None."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, it is for the parent to stop us.
+    multiprocessing.current_process().daemon = False  # A member may start processes of its own.
+    if os.getppid() == parent:  # On Windows, a launcher may stand between them.
+        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    with suppress(EOFError, ConnectionError):
+        while True:
+            if (call := pipe.recv()) is None:
+                _datasets.clear()
+            else:
+                pipe.send(_answer(*call))
+            del call
+
+
+def _answer(function: Any, argument: Any) -> Any:
+    try:
+        return function(argument)
+    except Exception as error:
+        return Failure.of(error)
+    finally:
+        sys.stdout.flush()  # A worker is killed in the end, and would lose what a member printed.
+
+
+def _exit_with(parent: int) -> None:
+    """A parent that is killed cannot stop its workers, so they watch for that themselves."""
+    while os.getppid() == parent:
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def _enter(surroundings: tuple[list[str], Path, dict[str, str]]) -> None:
+    sys.path[:], folder, variables = surroundings
+    os.chdir(folder)
+    os.environ.update(variables)
+
+
+def _run(request: bytes) -> bytes:
+    job, key, shared, threads = cloudpickle.loads(request)
+    if shared is not None:
+        _datasets[key] = shared.open()
+    return pickled_result(run_job(job, _datasets[key], threads), job.member.estimator)
+
+
+if hasattr(os, "register_at_fork"):  # A forked child must not talk down its parent's pipes.
+    os.register_at_fork(after_in_child=_idle.clear)

@@ -1,0 +1,123 @@
+"""Bounded inputs without missing values, for the learners that are not trees."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from outfold.learners.encoding import EncodedTable
+from outfold.learners.target_features import TargetMeans, TextScore
+from outfold.learners.training import Sample
+
+_QUANTILE_ROWS = 5000
+_MIN_LEVEL_ROWS = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Centres and scales robustly, clips softly, and fills gaps with the median."""
+
+    centre: np.ndarray
+    scale: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray) -> Self:
+        sample = _filled_sample(values)
+        low, centre, high = np.quantile(sample, [0.1, 0.5, 0.9], axis=0).astype(np.float32)
+        # Half a standard deviation stands in where most values are equal.
+        spread = np.maximum((high - low) / 2.5, sample.std(axis=0, dtype=float) / 2)
+        return cls(centre, (1 / np.where(spread > 1e-18, spread, np.inf)).astype(np.float32))
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        scaled = np.minimum(np.maximum((values - self.centre) * self.scale, -1e6), 1e6)
+        scaled /= np.sqrt(1 + scaled * scaled / 16)
+        scaled[np.isnan(scaled)] = 0
+        return scaled
+
+
+@dataclass(frozen=True, eq=False)
+class Ramps:
+    """Piecewise-linear bins: each output rises from -0.5 to 0.5 across one quantile range."""
+
+    columns: np.ndarray
+    middles: np.ndarray
+    slopes: np.ndarray
+
+    @classmethod
+    def fit(cls, values: np.ndarray, n_bins: int) -> Self:
+        quantiles = np.linspace(0, 1, n_bins + 1)
+        edges = np.quantile(_filled_sample(values), quantiles, axis=0, method="nearest").T
+        widths = np.diff(edges, axis=1)
+        useful = widths > 1e-18
+        useful &= useful.sum(axis=1, keepdims=True) > 1
+        middles = edges[:, :-1] + widths / 2
+        return cls(np.nonzero(useful)[0], middles[useful], 1 / widths[useful])
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        with np.errstate(over="ignore"):
+            ramps = (values[:, self.columns] - self.middles) * self.slopes
+        ramps[np.isnan(ramps)] = 0
+        return np.minimum(np.maximum(ramps, -0.5, out=ramps), 0.5, out=ramps)
+
+
+@dataclass(frozen=True, eq=False)
+class DenseFeatures:
+    """Scaled numbers, their ramps and gaps, common levels, target means and the text score."""
+
+    means: TargetMeans
+    text: TextScore
+    scaling: Scaling
+    ramps: Ramps
+    incomplete: np.ndarray
+    level_columns: np.ndarray
+    level_codes: np.ndarray
+
+    @classmethod
+    def fit(cls, train: Sample, n_bins: int, max_levels: int) -> tuple[Self, np.ndarray]:
+        table = train.table
+        counts = [np.bincount(column) for column in table.levels.T]
+        common = [
+            (column, code)
+            for column, rows in enumerate(counts)
+            for code in np.flatnonzero(rows >= _MIN_LEVEL_ROWS)[:max_levels]
+        ]
+        many_levels = [column for column, rows in enumerate(counts) if len(rows) > 12]
+        means, mean_values = TargetMeans.fit(
+            train, [[table.numbers.shape[1] + column] for column in many_levels]
+        )
+        text, text_values = TextScore.fit(train)
+        continuous = EncodedTable(
+            np.hstack([table.numbers, mean_values, text_values]), table.levels
+        )
+        features = cls(
+            means,
+            text,
+            Scaling.fit(continuous.numbers),
+            Ramps.fit(table.numbers, n_bins),
+            np.flatnonzero(np.isnan(table.numbers).any(axis=0)),
+            *np.array(common, dtype=int).reshape(-1, 2).T,
+        )
+        return features, continuous.in_pieces(features._assemble)
+
+    def transform(self, table: EncodedTable) -> np.ndarray:
+        derived = self.means.transform(table), self.text.transform(table)
+        continuous = EncodedTable(np.hstack([table.numbers, *derived]), table.levels)
+        return continuous.in_pieces(self._assemble)
+
+    def _assemble(self, table: EncodedTable) -> np.ndarray:
+        """The table's numbers are followed by the derived ones."""
+        blocks = [
+            self.scaling.transform(table.numbers),
+            self.ramps.transform(table.numbers),
+            np.isnan(table.numbers[:, self.incomplete]),
+            table.levels[:, self.level_columns] == self.level_codes,
+        ]
+        return np.concatenate(blocks, axis=1, dtype=np.float32)
+
+
+def _filled_sample(values: np.ndarray) -> np.ndarray:
+    """Evenly spaced rows, with each gap replaced by another value of its column."""
+    sample = np.sort(values[:: 1 + len(values) // _QUANTILE_ROWS], axis=0)
+    present = (~np.isnan(sample)).sum(axis=0)
+    stretched = np.arange(len(sample))[:, None] * present // len(sample)
+    return np.nan_to_num(np.take_along_axis(sample, stretched, axis=0))

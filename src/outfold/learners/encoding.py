@@ -1,0 +1,239 @@
+"""A raw frame as the arrays that built-in learners read.
+
+Nothing here reads the target, so one encoding serves all folds.
+"""
+
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+from scipy import sparse
+
+from outfold.learners.words import Vocabulary
+from outfold.tables.kinds import has_phrases
+from outfold.tables.reading import ColumnFormat
+from outfold.tables.reading.cells import MISSING_AMONG_VALUES
+from outfold.tables.schema import level_key
+
+_PIECE_CELLS = 200_000
+_MISSING = "\x00"
+_FLOAT32_LIMIT = 1e30
+_FEW_ROWS = 16
+_ROWS_AT_ONCE = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class EncodedTable:
+    """`numbers` has NaN for gaps. In `levels`, 0 is unseen and 1 is the commonest level.
+
+    `words` is the TF-IDF matrix of all text columns, if there are any.
+    """
+
+    numbers: np.ndarray
+    levels: np.ndarray
+    words: sparse.csr_array | None = None
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        width = self.numbers.shape[1] + self.levels.shape[1] + (self.words is not None)
+        return len(self.numbers), width
+
+    def in_pieces(self, function: Callable[["EncodedTable"], np.ndarray]) -> np.ndarray:
+        """Apply a function of rows piece by piece, so that what it allocates stays small."""
+        size = max(1, _PIECE_CELLS // (self.shape[1] + 10))
+        if len(self) <= size:
+            return function(self)
+        first = function(self[:size])
+        output = np.empty((len(self), first.shape[1]), first.dtype)
+        output[:size] = first
+        for start in range(size, len(self), size):
+            output[start : start + size] = function(self[start : start + size])
+        return output
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, rows: Any) -> "EncodedTable":
+        words = None if self.words is None else self.words[rows]
+        return EncodedTable(self.numbers[rows], self.levels[rows], words)
+
+
+@dataclass(frozen=True, eq=False)
+class ColumnCode:
+    """Values come as a Series or, for a few rows, as a plain array of objects, which is faster."""
+
+    name: Any
+    format: ColumnFormat
+    levels: list[str] = field(default_factory=list)
+    vocabulary: Vocabulary | None = None
+    offset: float = 0.0
+
+    @classmethod
+    def fit(cls, column: pd.Series, format: ColumnFormat) -> Self:
+        code = cls(column.name, format)
+        if format.kind == "number":
+            # Timestamps and the like would lose their differences in single precision.
+            finite = (values := code._floats(column))[np.isfinite(values)]
+            if len(finite) and abs(finite[0]) > 1e4 * np.ptp(finite):
+                return replace(code, offset=float(finite.min()))
+        if format.kind not in ("category", "text"):
+            return code
+        positions, keys = _level_keys(column)
+        counts = pd.Series(np.bincount(positions, minlength=len(keys))).groupby(keys).sum()
+        ranked = counts[counts > 0].sort_values(ascending=False, kind="stable")
+        repeats = format.kind == "category" or len(ranked) < 0.5 * len(column)
+        vocabulary = (
+            Vocabulary.fit(column) if format.kind == "text" or has_phrases(column) else None
+        )
+        return replace(code, levels=ranked.index.tolist() if repeats else [], vocabulary=vocabulary)
+
+    def numbers(self, values: Any) -> list[np.ndarray]:
+        if self.format.kind == "date":
+            return _calendar(self._moments(values))
+        if self.format.kind in ("number", "boolean"):
+            numbers = self._floats(values) - self.offset
+            finite = np.where(np.isfinite(numbers), numbers, np.nan)
+            return [np.minimum(np.maximum(finite, -_FLOAT32_LIMIT), _FLOAT32_LIMIT)]
+        return []
+
+    def codes(self, values: Any) -> np.ndarray:
+        positions, keys = _level_keys(values)
+        return np.array([self._codes.get(key, 0) for key in keys], dtype=np.int32)[positions]
+
+    @cached_property
+    def code_values(self) -> np.ndarray | None:
+        """Each level as a number, if all are numbers: nearby zipcodes tend to be alike."""
+        if len(self.levels) < 10 or not all(
+            key.isdecimal() or key == _MISSING for key in self.levels
+        ):
+            return None
+        values = [np.nan if key == _MISSING else float(key) for key in self.levels]
+        return pd.Series([np.nan, *values]).rank().to_numpy()
+
+    @cached_property
+    def _codes(self) -> dict[str, int]:
+        return {level: code for code, level in enumerate(self.levels, start=1)}
+
+    def _floats(self, values: Any) -> np.ndarray:
+        if not isinstance(values, pd.Series):
+            if not any(isinstance(value, str) for value in values):
+                with suppress(TypeError, ValueError):
+                    return values.astype(float)
+            values = pd.Series(values).infer_objects()
+        if types.is_timedelta64_dtype(values):
+            values = values.dt.total_seconds()
+        if not types.is_numeric_dtype(values):
+            values = self._parsed(values)
+        return values.to_numpy(dtype=float, na_value=np.nan)
+
+    def _moments(self, values: Any) -> np.ndarray:
+        if not isinstance(values, pd.Series):
+            if all(isinstance(value, pd.Timestamp) for value in values):
+                return np.array([value.asm8 for value in values], "M8[s]")
+            values = pd.Series(values).infer_objects()
+        if isinstance(values.dtype, pd.PeriodDtype):
+            values = values.dt.to_timestamp()
+        if not types.is_datetime64_any_dtype(values):
+            values = self._parsed(values)
+        # In UTC, as the file reader gives them, so that an instant means the same in any zone.
+        return (
+            pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None).to_numpy("M8[s]")
+        )
+
+    def _parsed(self, values: pd.Series) -> pd.Series:
+        parsed = self.format.parse(values.rename(self.name))
+        lost = values[values.notna() & parsed.isna()].astype("str")
+        if len(lost := lost[~lost.str.strip().isin(MISSING_AMONG_VALUES)]):
+            warnings.warn(
+                f"Column {self.name!r}: {len(lost):,} values, such as {lost.iloc[0]!r}, cannot be "
+                f"read as a {self.format.kind}, and count as gaps.",
+                stacklevel=2,
+            )
+        return parsed
+
+
+def _level_keys(values: Any) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the distinct values. A gap is the last."""
+    positions, distinct = pd.factorize(values)
+    keys = map(level_key, distinct.tolist())
+    return np.where(positions < 0, len(distinct), positions), [*keys, _MISSING]
+
+
+def _calendar(moments: np.ndarray) -> list[np.ndarray]:
+    """Days since 2000, the day of the year, of the month and of the week, and the hour."""
+    days = moments.astype("M8[D]")
+    one_day = np.timedelta64(1, "D")
+    since_2000 = (moments - np.datetime64("2000-01-03")) / one_day
+    return [
+        since_2000,
+        (days - days.astype("M8[Y]")) / one_day,
+        (days - days.astype("M8[M]")) / one_day,
+        np.floor(since_2000) % 7,
+        (moments - days) / np.timedelta64(1, "h"),
+    ]
+
+
+@dataclass(frozen=True, eq=False)
+class TableEncoder:
+    """`varying` picks the numbers that are not constant."""
+
+    columns: list[ColumnCode]
+    varying: np.ndarray | None = None
+
+    @classmethod
+    def fit(
+        cls, frame: pd.DataFrame, formats: Mapping[Any, ColumnFormat], left_out: Mapping[Any, str]
+    ) -> tuple[Self, EncodedTable]:
+        """Return the encoder and the encoded frame. The arguments are what `survey` found."""
+        encoder = cls([ColumnCode.fit(frame[name], each) for name, each in formats.items()])
+        table = encoder.transform(frame)
+        missing = np.isnan(table.numbers)
+        spread = np.fmax.reduce(table.numbers) > np.fmin.reduce(table.numbers)
+        varying = np.flatnonzero(spread | (missing.any(axis=0) & ~missing.all(axis=0)))
+        if len(varying) < len(spread):
+            table = replace(table, numbers=table.numbers.take(varying, axis=1))
+        if not table.shape[1]:
+            reasons = ", ".join(f"{name!r} is {why}" for name, why in left_out.items())
+            raise ValueError(
+                f"No column is of any use ({reasons or 'none varies'}). "
+                "Add columns, or name one in `column_kinds` to keep it."
+            )
+        return replace(encoder, varying=varying), table
+
+    def transform(self, frame: pd.DataFrame) -> EncodedTable:
+        source: Any = frame
+        if len(frame) <= _FEW_ROWS:
+            source = dict(zip(frame.columns.tolist(), frame.to_numpy(dtype=object).T, strict=True))
+        numbers, levels, words = [], [], []
+        for column in self.columns:
+            values = source[column.name]
+            numbers += [each.astype(np.float32) for each in column.numbers(values)]
+            if column.levels:
+                levels.append(column.codes(values))
+                if column.code_values is not None:
+                    numbers.append(column.code_values[levels[-1]])
+            if column.vocabulary:
+                matrix, lengths = column.vocabulary.transform(values)
+                words += [matrix] if matrix.shape[1] else []
+                numbers += [lengths] if column.format.kind == "text" else []
+        if self.varying is not None:
+            numbers = [numbers[position] for position in self.varying]
+        return EncodedTable(
+            _side_by_side(numbers, len(frame), np.float32),
+            _side_by_side(levels, len(frame), np.int32),
+            sparse.hstack(words, format="csr") if words else None,
+        )
+
+
+def _side_by_side(columns: list[np.ndarray], n_rows: int, dtype: type) -> np.ndarray:
+    matrix: np.ndarray = np.empty((n_rows, len(columns)), dtype)
+    for start in range(0, n_rows if columns else 0, _ROWS_AT_ONCE):  # So it stays in the cache.
+        piece = slice(start, start + _ROWS_AT_ONCE)
+        matrix[piece] = np.array([column[piece] for column in columns], dtype).T
+    return matrix

@@ -1,0 +1,120 @@
+"""What a learner is given to train with: its rows, a rule for stopping, and a timer."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold, max_folds, split
+from outfold.core.objectives import Objective
+from outfold.learners.encoding import EncodedTable
+from outfold.learners.screening import ColumnSelection
+
+_INNER_FOLDS = 5
+_PARTS = 8
+# A smaller gain is not worth a larger model.
+_MIN_GAIN = 2e-4
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Rows to learn from or to stop on.
+
+    A numeric `truth` is the target less `centre`, over `spread`. The `weights` average 1.
+    """
+
+    data: Dataset
+    truth: np.ndarray
+    weights: np.ndarray
+    seed: int
+    objective: Objective
+    centre: float = 0.0
+    spread: float = 1.0
+
+    @property
+    def table(self) -> EncodedTable:
+        return self.data.X
+
+    def __len__(self) -> int:
+        return len(self.truth)
+
+    def constant(self) -> np.ndarray:
+        """The best raw output for a model that sees no features."""
+        return self.objective.constant(self.truth, self.weights)
+
+    def take(self, rows: np.ndarray) -> "Sample":
+        data = self.data.take(rows)
+        return replace(self, data=data, truth=self.truth[rows], weights=self.weights[rows])
+
+    def subsample(self, n_rows: int) -> "Sample":
+        if len(self) <= n_rows:
+            return self
+        return self.take(np.sort(np.random.default_rng(self.seed).permutation(len(self))[:n_rows]))
+
+    def with_columns(self, selection: ColumnSelection | None) -> "Sample":
+        if selection is None:
+            return self
+        return replace(self, data=replace(self.data, X=selection.apply(self.table)))
+
+    @cached_property
+    def inner_folds(self) -> list[Fold]:
+        """For features that read labels. They respect groups and time order."""
+        n_folds = min(_INNER_FOLDS, max_folds(self.data))
+        return split(self.data, n_folds, self.seed) if n_folds > 1 else []
+
+
+class EarlyStopping:
+    """Finds the best `position` for the `validation` rows or, with none, the nearest `stop_at`.
+
+    `held_out` is the rows' raw output. So that the choice does not flatter them, the rows are cut
+    into parts, and each is predicted from the position that was best for the other parts.
+    """
+
+    def __init__(self, validation: Sample | None, stop_at: float | None) -> None:
+        self.validation, self.stop_at = validation, stop_at
+        self.position, self.best_loss = 0.0, np.inf
+        self.latest, self.loss = 0.0, np.inf
+        if validation:
+            self.held_out = np.zeros(validation.truth.shape)
+            self._part = _parts(validation)
+            self._best_without = np.full(_PARTS, np.inf)
+
+    def improves(self, position: float, raw: np.ndarray | None) -> bool:
+        """Whether this position, where the validation rows get `raw`, is the best so far."""
+        self.latest = position
+        if self.validation is None or raw is None:
+            self.loss = abs((self.stop_at or 0) - position)
+        else:
+            losses = self.validation.objective.row_losses(raw, self.validation.truth)
+            by_part = np.bincount(self._part, losses * self.validation.weights, _PARTS)
+            self.loss = by_part.sum()
+            better = self.loss - by_part < self._best_without * (1 - _MIN_GAIN)
+            self._best_without[better] = (self.loss - by_part)[better]
+            np.copyto(self.held_out, raw, where=better[self._part, None])
+        if improved := self.loss < self.best_loss * (1 - _MIN_GAIN):
+            self.position, self.best_loss = position, self.loss
+        return bool(improved)
+
+    @property
+    def has_arrived(self) -> bool:
+        return self.stop_at is not None and self.latest >= self.stop_at
+
+
+def _parts(validation: Sample) -> np.ndarray:
+    groups = validation.data.groups
+    if groups is not None and (codes := pd.factorize(groups)[0]).any():
+        return codes % _PARTS
+    return np.arange(len(validation)) * _PARTS // len(validation)
+
+
+class Timer:
+    """Tells how many of a fit's seconds are left. Given None, time never runs out."""
+
+    def __init__(self, seconds: float | None) -> None:
+        self.end = np.inf if seconds is None else time.perf_counter() + seconds
+
+    def left(self) -> float:
+        return self.end - time.perf_counter()

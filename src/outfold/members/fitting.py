@@ -1,0 +1,192 @@
+"""Fitting a user's estimator on some rows, as it would be fitted alone."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.validation import has_fit_parameter
+
+from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold, draw_folds
+from outfold.core.tasks import Classification, Task
+from outfold.members.boosters import booster_of
+from outfold.members.early_stopping import fit_with_validation, stops_early, validation_split
+from outfold.members.introspection import (
+    class_name,
+    clone_estimator,
+    fit_arguments,
+    is_frozen,
+    last_step,
+    limit_threads,
+    nested_estimators,
+    predicts_rows_independently,
+    splits_by_group,
+    steps_of,
+    tags_of,
+)
+from outfold.tables.containers import Rows, count_rows, take_columns
+
+
+class FittedMember(ABC):
+    """A trained model in a stack: a user's estimator, or what a built-in learner left."""
+
+    # Whether it is given the encoder's output, in place of the user's table.
+    reads_encoded: ClassVar[bool] = False
+
+    @abstractmethod
+    def predict(self, X: Any, method: str | None = None) -> np.ndarray:
+        """Return the block that `method` gives, by default the member's own."""
+
+    @property
+    @abstractmethod
+    def gives_margins(self) -> bool:
+        """Whether its blocks need calibrating before they are probabilities."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """What to call it in a picture."""
+
+    @property
+    def can_split_rows(self) -> bool:
+        """Whether several threads may each predict a part of a table."""
+        return False
+
+
+@dataclass(frozen=True, eq=False)
+class FittedEstimator(FittedMember):
+    """A trained estimator whose output lines up with the task's classes.
+
+    `classes` are the user's labels for the estimator's columns; if `coded`, it knows them as
+    0 to K-1. `kernel_columns` are the training rows of an estimator with a precomputed kernel.
+    """
+
+    estimator: Any
+    method: str
+    task: Task
+    classes: Any = None
+    coded: bool = False
+    kernel_columns: Rows | None = None
+
+    def predict(self, X: Any, method: str | None = None) -> np.ndarray:
+        method = method or self.method
+        output = self._call(method, X)
+        if method == "predict" and self.coded:
+            output = self.classes[np.asarray(output).astype(int)]
+        block = self.task.to_block(output, method, self.classes)
+        if block.shape != (count_rows(X), self.task.width):
+            raise ValueError(f"{method} gave shape {np.shape(output)} for {count_rows(X)} rows.")
+        if not np.isfinite(block).all():
+            raise ValueError(f"{method} returned NaN or infinite values.")
+        return block
+
+    @property
+    def gives_margins(self) -> bool:
+        return self.task.gives_margins(self.method)
+
+    @property
+    def label(self) -> str:
+        return class_name(self.estimator)
+
+    @property
+    def can_split_rows(self) -> bool:
+        return predicts_rows_independently(self.estimator)
+
+    def _call(self, method: str, X: Any) -> Any:
+        if self.kernel_columns is not None:
+            X = take_columns(X, self.kernel_columns)
+        if booster := booster_of(last_step(self.estimator)):
+            X = booster.prepare(X)
+        return getattr(self.estimator, method)(X)
+
+
+def fit_estimator(
+    estimator: Any, method: str, data: Dataset, rows: Rows, threads: int, seed: int
+) -> FittedEstimator:
+    """Fit a copy of `estimator` on these rows."""
+    task = data.task
+    if is_frozen(estimator):
+        classes = getattr(estimator, "classes_", None)
+        return FittedEstimator(estimator, method, task, classes)
+
+    estimator = clone_estimator(estimator)
+    limit_threads(estimator, threads)
+    # Always a copy: an estimator may write into its input.
+    train, validation = data.take(rows), None
+    kernel_columns = rows if _takes_kernel(estimator) else None
+    if kernel_columns is not None:
+        train = replace(train, X=take_columns(train.X, rows))
+    if stops_early(estimator):
+        train, validation = validation_split(train, seed)
+
+    classes, coded = None, False
+    if isinstance(task, Classification):
+        classes = task.classes[np.unique(task.codes(train.target))]
+        if len(classes) == 1:
+            only_class = _OneClass().fit(train.target, train.target)
+            return FittedEstimator(only_class, method, task, classes)
+        if coded := _needs_codes(estimator):
+            train, validation = _coded(train, classes), validation and _coded(validation, classes)
+
+    with temporary_cv(group_folds(estimator, train, seed)):
+        if validation is None:
+            estimator.fit(train.X, train.y, **fit_arguments(estimator, train))
+        else:
+            fit_with_validation(estimator, train, validation)
+    if not coded:
+        classes = getattr(estimator, "classes_", classes)
+    return FittedEstimator(estimator, method, task, classes, coded, kernel_columns)
+
+
+class _OneClass(DummyClassifier):
+    """Stands in where a fold holds a single class, which most classifiers refuse."""
+
+    def decision_function(self, X: Any) -> np.ndarray:
+        return np.full(count_rows(X), 0.5)
+
+
+def _needs_codes(estimator: Any) -> bool:
+    """Whether the estimator needs its labels as 0 to K-1."""
+    boosters = filter(None, map(booster_of, nested_estimators(estimator)))
+    return any(booster.needs_label_codes for booster in boosters)
+
+
+def _coded(data: Dataset, classes: np.ndarray) -> Dataset:
+    return replace(data, y=np.searchsorted(classes, data.target))
+
+
+def _takes_kernel(estimator: Any) -> bool:
+    tags = tags_of(estimator)
+    return tags is not None and tags.input_tags.pairwise
+
+
+def group_folds(estimator: Any, data: Dataset, seed: int) -> dict[Any, list[Fold]]:
+    """Index pairs for each step whose `cv` needs groups that its `fit` cannot be given."""
+    if data.groups is None:
+        return {}
+    steps = filter(splits_by_group, steps_of(estimator))
+    return {
+        step: index_pairs(step.cv, data, seed)
+        for step in steps
+        if not has_fit_parameter(step, "groups")
+    }
+
+
+def index_pairs(splitter: Any, data: Dataset, seed: int) -> list[Fold]:
+    labels = np.asarray(data.y)
+    return draw_folds(splitter, replace(data, X=labels, target=labels, times=None), seed)
+
+
+@contextmanager
+def temporary_cv(folds: Mapping[Any, Any]) -> Iterator[None]:
+    """Replace each step's `cv` for the length of a fit."""
+    own = {step: step.cv for step in folds}
+    for step, cv in folds.items():
+        step.cv = cv
+    yield
+    for step, cv in own.items():
+        step.cv = cv

@@ -1,0 +1,120 @@
+"""The kinds of object that a model file holds, by their names in the file.
+
+A class may move or change its name, but its name here and its fields must stay. A new field needs
+a default, and any other change needs a new format.
+"""
+
+from outfold.core.folds import ForwardSplit
+from outfold.core.metrics import Metric
+from outfold.core.tasks import Classification, Multilabel, Regression
+from outfold.ensemble.calibration import Calibration
+from outfold.ensemble.combiners import Blend, CorrectedBlend
+from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.meta_model import MetaInput, MetaModel
+from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
+from outfold.ensemble.stack import Rival, Stack
+from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
+from outfold.learners.encoding import ColumnCode, TableEncoder
+from outfold.learners.neighbours import Neighbours
+from outfold.learners.predictors import (
+    FittedLearner,
+    Kernel,
+    Linear,
+    LinearDesign,
+    Net,
+    PlainColumns,
+    Ratios,
+    Region,
+    ResidualTrees,
+    Trees,
+)
+from outfold.learners.screening import ColumnSelection
+from outfold.learners.target_features import Crosses, TargetMeans, TextScore
+from outfold.learners.words import Vocabulary
+from outfold.members.fitting import FittedEstimator
+from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.graph.fitted import FittedNode
+from outfold.stacking.graph.out_sampler import OutSamplerTransformer
+from outfold.stacking.graph.pipeline import GraphPipeline
+from outfold.stacking.out_of_fold import OutOfFold
+from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
+from outfold.stacking.stackers import StackerClassifier, StackerRegressor
+from outfold.tables.leaks import RowHashes
+from outfold.tables.profile import ColumnProfile, Profile, SourceFile
+from outfold.tables.reading import ColumnFormat
+from outfold.tables.schema import Schema
+from outfold.transformers.all_numbers import AllNumbers
+from outfold.transformers.base import PassThrough
+from outfold.transformers.encoder import NumericalEncoder
+from outfold.transformers.imputer import NumImputer
+from outfold.transformers.text import CountVectorizerWrapper
+
+_PREDICTORS = {
+    "table encoder": TableEncoder,
+    "column encoder": ColumnCode,
+    "vocabulary": Vocabulary,
+    "learner": FittedLearner,
+    "column selection": ColumnSelection,
+    "trees": Trees,
+    "residual trees": ResidualTrees,
+    "linear": Linear,
+    "linear design": LinearDesign,
+    "net": Net,
+    "kernel": Kernel,
+    "kernel region": Region,
+    "plain columns": PlainColumns,
+    "ratios": Ratios,
+    "dense features": DenseFeatures,
+    "scaling": Scaling,
+    "ramps": Ramps,
+    "crosses": Crosses,
+    "target means": TargetMeans,
+    "text score": TextScore,
+    "neighbours": Neighbours,
+    "estimator": FittedEstimator,
+    "blend": Blend,
+    "corrected blend": CorrectedBlend,
+    "calibration": Calibration,
+    "meta model": MetaModel,
+    "meta input": MetaInput,
+    "stack": Stack,
+    "rival": Rival,
+    "graph node": FittedNode,
+    "schema": Schema,
+    "regression": Regression,
+    "classification": Classification,
+    "multilabel": Multilabel,
+}
+_RESULTS = {
+    "result": FitResult,
+    "metric": Metric,
+    "leaderboard entry": Entry,
+    "held-out rows": HeldOut,
+    "search": SearchResult,
+    "ranked meta model": RankedMetaModel,
+    "search step": SearchStep,
+    "profile": Profile,
+    "column profile": ColumnProfile,
+    "column format": ColumnFormat,
+    "row hashes": RowHashes,
+    "source file": SourceFile,
+    "out of fold": OutOfFold,
+}
+# These are stored as their parameters, and the attributes that `fit` has set.
+_ESTIMATORS = {
+    "AutoStackClassifier": AutoStackClassifier,
+    "AutoStackRegressor": AutoStackRegressor,
+    "StackSearchClassifier": StackSearchClassifier,
+    "StackSearchRegressor": StackSearchRegressor,
+    "StackerClassifier": StackerClassifier,
+    "StackerRegressor": StackerRegressor,
+    "GraphPipeline": GraphPipeline,
+    "OutSamplerTransformer": OutSamplerTransformer,
+    "PassThrough": PassThrough,
+    "NumericalEncoder": NumericalEncoder,
+    "NumImputer": NumImputer,
+    "CountVectorizerWrapper": CountVectorizerWrapper,
+    "AllNumbers": AllNumbers,
+    "ForwardSplit": ForwardSplit,
+}
+STORED: dict[str, type] = {**_PREDICTORS, **_RESULTS, **_ESTIMATORS}

@@ -16,8 +16,7 @@ from sklearn.dummy import DummyRegressor
 from outfold import out_of_fold
 from outfold.core.dataset import Dataset
 from outfold.core.folds import split
-from outfold.execution.jobs import run_job
-from outfold.execution.runs import MemberRun
+from outfold.execution.jobs import MemberRun, run_job
 from outfold.members.member import make_member
 
 WORKERS, MEMBERS, FOLDS = 16, 20, 10

@@ -14,7 +14,7 @@ from outfold.core.blend_weights import (
     log_loss_weights,
     squared_loss_weights,
 )
-from outfold.ensemble.calibration import Calibration
+from outfold.ensemble.combiners import Calibration
 
 
 @pytest.mark.parametrize("seed", range(5))

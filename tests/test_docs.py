@@ -1,3 +1,4 @@
+import doctest
 import re
 from pathlib import Path
 
@@ -5,6 +6,7 @@ import pytest
 
 import outfold
 from outfold.stacking.graph import LABEL_FREE
+from outfold.tables.profile import Profile
 
 ROOT = Path(__file__).parents[1]
 PAGES = [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))]
@@ -30,6 +32,15 @@ def test_the_pages_links_lead_somewhere(page):
     assert [link for link in links if not (page.parent / link).exists()] == []
 
 
+@pytest.mark.parametrize("public", [*(getattr(outfold, name) for name in outfold.__all__), Profile])
+def test_each_public_name_has_an_example_that_holds(public, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    example = doctest.DocTestParser().get_doctest(public.__doc__, {}, public.__name__, None, 0)
+    failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(example)
+    assert tried
+    assert not failed
+
+
 def test_the_reference_lists_every_public_name():
-    listed = re.findall(r"::: outfold\.(\w+)", (ROOT / "docs/api.md").read_text())
+    listed = re.findall(r"::: outfold\.(\w+)\n", (ROOT / "docs/api.md").read_text())
     assert sorted(listed) == sorted(outfold.__all__)

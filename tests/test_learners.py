@@ -18,15 +18,13 @@ from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import OBJECTIVES, SquaredError
 from outfold.learners import kernel_ridge
 from outfold.learners.base import LearnerMember
-from outfold.learners.encoding import EncodedTable
+from outfold.learners.encoding import EncodedTable, Vocabulary
 from outfold.learners.linear import CrossedLinear, LinearModel
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.nets import Network, NeuralNet
 from outfold.learners.portfolio import PORTFOLIO
-from outfold.learners.screening import ColumnSelection
 from outfold.learners.target_features import TargetMeans, TextScore, ridge
-from outfold.learners.training import Sample
-from outfold.learners.words import Vocabulary
+from outfold.learners.training import ColumnSelection, Sample
 
 LEARNERS = {recipe.name: recipe.learner for recipe in PORTFOLIO}
 

@@ -46,37 +46,28 @@ __all__ = [
 ]
 
 # Imported on first use, so that `outfold --help` does not wait for scikit-learn.
-_MODULES = {
-    "AutoStackClassifier": "stacking.auto",
-    "AutoStackRegressor": "stacking.auto",
-    "CountVectorizerWrapper": "transformers",
-    "GraphPipeline": "stacking.graph",
-    "NumImputer": "transformers",
-    "NumericalEncoder": "transformers",
-    "OutOfFold": "stacking.out_of_fold",
-    "OutSamplerTransformer": "stacking.graph",
-    "PassThrough": "transformers",
-    "StackSearchClassifier": "stacking.search.estimators",
-    "StackSearchRegressor": "stacking.search.estimators",
-    "StackerClassifier": "stacking.stackers",
-    "StackerRegressor": "stacking.stackers",
-    "cache_size": "execution.cache",
-    "clear_cache": "execution.cache",
-    "evaluate": "evaluation",
-    "load": "storage.model_file",
-    "out_of_fold": "stacking.out_of_fold",
-    "read_table": "tables.reading",
-    "save": "storage.model_file",
-    "write_report": "report",
+_HOMES = {
+    "evaluation": ["evaluate"],
+    "execution.cache": ["cache_size", "clear_cache"],
+    "report": ["write_report"],
+    "stacking.auto": ["AutoStackClassifier", "AutoStackRegressor"],
+    "stacking.graph": ["GraphPipeline", "OutSamplerTransformer"],
+    "stacking.out_of_fold": ["OutOfFold", "out_of_fold"],
+    "stacking.search.estimators": ["StackSearchClassifier", "StackSearchRegressor"],
+    "stacking.stackers": ["StackerClassifier", "StackerRegressor"],
+    "storage.model_file": ["load", "save"],
+    "tables.reading": ["read_table"],
+    "transformers": ["CountVectorizerWrapper", "NumImputer", "NumericalEncoder", "PassThrough"],
 }
 
 
 def __getattr__(name: str) -> Any:
     if name == "__version__":
         return import_module("importlib.metadata").version("outfold")
-    if name not in _MODULES:
-        raise AttributeError(f"module 'outfold' has no attribute {name!r}")
-    return getattr(import_module(f"outfold.{_MODULES[name]}"), name)
+    for home, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"outfold.{home}"), name)
+    raise AttributeError(f"module 'outfold' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

@@ -65,7 +65,8 @@ def test_what_is_new_is_counted_over_all_pieces(run, new, small_pieces, folder):
     small_pieces()
     assert run("predict rent.outfold new.csv").err.splitlines() == [
         "Column 'district': 3 rows with a level unseen in training, such as 'Mars'.",
-        "Column 'area': 2 gaps, where training had none; 2 unreadable cells, taken as missing.",
+        "Column 'area': 2 missing values, where training had none; "
+        "2 unreadable cells, taken as missing.",
         "Skipped 2 empty rows between the others.",
         "Predicted 60 rows.",
     ]

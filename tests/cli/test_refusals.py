@@ -24,7 +24,7 @@ FIT = "fit flats.csv --target rent"
         ("fit odd.csv --target rent", "No column is left.*'serial': identifier"),
         (f"{FIT} --time 0", "positive number of seconds"),
         (f"{FIT} --group distrct", "Did you mean 'district'"),
-        (f"{FIT} --group built", "group column 'built' has .* gaps, first in data row"),
+        (f"{FIT} --group built", "group column 'built' has .* missing values, first in data row"),
         (f"{FIT} --weight district", "must hold numbers"),
         (f"{FIT} --weight rent", "--target and --weight both name 'rent'"),
         (f"{FIT} --time-column district", "dates or numbers"),

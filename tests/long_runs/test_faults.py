@@ -18,7 +18,7 @@ from sklearn.linear_model import Ridge
 
 from outfold import StackerRegressor
 from outfold.core.dataset import Dataset
-from outfold.execution.shared_dataset import shared_copy_of
+from outfold.execution.workers import shared_copy_of
 
 pytestmark = pytest.mark.skipif(
     joblib.cpu_count() < 2 or os.name != "posix", reason="needs two cores and POSIX signals"

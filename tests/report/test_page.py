@@ -4,6 +4,7 @@ import copy
 import subprocess
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -66,9 +67,8 @@ def test_how_the_columns_were_read(report, regression):
 
 
 def test_a_second_layer_is_mentioned(report, regression):
-    model = copy.copy(regression.model)
-    model.leaderboard_ = model.leaderboard_.copy()
-    model.leaderboard_.loc["stack", "status"] = "blend and second layer"
+    model = load(Path(__file__).parents[1] / "saved_models/format_1/linear_crossed.outfold")
+    assert model.leaderboard_.loc["stack", "status"] == "blend and second layer"
     assert "A second layer" in report(model).text("stack")
     assert "second layer" not in regression.page.text("stack")
 

@@ -1,6 +1,7 @@
 """Files that a release saved must open for ever. Never write them again.
 
-For a new format or a new learner, run this file with the folder's name. It adds what is missing.
+For a new format or a new learner, run this file with the folder's name and `tests` on the
+path. It adds what is missing.
 """
 
 import inspect
@@ -94,8 +95,10 @@ def assert_same(seen, expected):
     elif isinstance(expected, list):
         for pair in zip(seen, expected, strict=True):
             assert_same(*pair)
-    else:
+    elif isinstance(expected, float):
         assert seen == pytest.approx(expected, rel=1e-5, abs=1e-8)
+    else:
+        assert seen == expected
 
 
 def test_todays_files_hold_every_kind_of_object_with_todays_fields():
@@ -151,4 +154,3 @@ def write_files(folder):
 
 if __name__ == "__main__":
     write_files(HERE / sys.argv[1])
-    examples.write_missing(HERE / sys.argv[1] / "every_kind")

@@ -1,5 +1,6 @@
 import json
 import pickle
+import re
 import subprocess
 import sys
 import zipfile
@@ -7,11 +8,13 @@ import zipfile
 import numpy as np
 import pandas as pd
 import pytest
+import saved_examples
 from helpers import mixed_frame, regression_table
+from sklearn import clone, config_context
 from sklearn.linear_model import Ridge
 
 from outfold import AutoStackClassifier, AutoStackRegressor, StackerRegressor, load, save
-from outfold.learners.portfolio import LEARNER_NAMES
+from outfold.learners.portfolio import LEARNER_NAMES, PORTFOLIO
 
 
 @pytest.mark.parametrize("learner", LEARNER_NAMES)
@@ -98,3 +101,51 @@ def test_what_is_not_plain_data_is_refused(saved, name, change):
     rewritten(saved, name, change)
     with pytest.raises(ValueError, match="damaged"):
         load(saved)
+
+
+@pytest.mark.parametrize("name", saved_examples.recipes())
+def test_no_file_names_a_module_of_ours(name, tmp_path):
+    model, features, target, *arguments = saved_examples.recipes()[name]
+    X, y = saved_examples.inputs(saved_examples.table(200, 0), features, target)
+    save(model.fit(X, y, **dict(*arguments)), tmp_path / "model")
+    with zipfile.ZipFile(tmp_path / "model") as archive:
+        assert not [n for n in archive.namelist() if re.search(rb"outfold\.[a-z]", archive.read(n))]
+
+
+def test_a_stack_of_built_in_learners_needs_no_trust_whoever_holds_them(tmp_path):
+    X, y = regression_table()
+    model = StackerRegressor([AutoStackRegressor(None, cv=2, learners=["linear"])], cv=2).fit(X, y)
+    save(model, tmp_path / "model")
+    assert np.array_equal(load(tmp_path / "model").predict(X), model.predict(X))
+
+
+def test_settings_shared_objects_and_a_users_attributes_are_kept(tmp_path):
+    X, y = regression_table()
+    with config_context(enable_metadata_routing=True):
+        model = StackerRegressor([Ridge()], cache=tmp_path).set_fit_request(groups="shop").fit(X, y)
+    model.set_output(transform="pandas").notes = {"member": model.models_["ridge"], "itself": model}
+    save(model, tmp_path / "model")
+    loaded = load(tmp_path / "model", trust=True)
+    assert loaded.notes["member"] is loaded.models_["ridge"]
+    assert (loaded.cache, model.cache) == (None, tmp_path)
+    for each in (loaded, clone(loaded).fit(X, y)):
+        assert each.get_metadata_routing().fit.requests["groups"] == "shop"
+        assert list(each.transform(X)) == ["ridge"]
+
+
+def test_a_field_that_a_file_lacks_gets_its_default(saved):
+    def without(content):
+        tree = json.loads(content)
+        del tree["objects"][0][1]["verbose"]
+        return json.dumps(tree)
+
+    rewritten(saved, "model.json", without)
+    assert load(saved).get_params()["verbose"] == 0
+
+
+def test_an_inner_object_of_ours_is_refused_rather_than_pickled(saved):
+    model = load(saved)
+    model.learner = PORTFOLIO[0].learner
+    with pytest.raises(TypeError, match="cannot hold an Outfold LinearModel"):
+        save(model, saved)
+    assert not hasattr(load(saved), "learner")

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from outfold.cli.labelled_rows import LabelledRows
 from outfold.cli.options import EvaluateOptions, ReadOptions
+from outfold.cli.preparing import LabelledRows
 from outfold.cli.text import print_json, records, scores_text, tell
 from outfold.evaluation import evaluate
 from outfold.stacking.base import result_of

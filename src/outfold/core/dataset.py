@@ -64,7 +64,9 @@ class Dataset:
         with np.errstate(all="ignore"):
             encoded = self.task.encode(target)
         if not np.isfinite(encoded).all():
-            raise ValueError("The target of these rows has gaps, or values that have no log.")
+            raise ValueError(
+                "The target of these rows has values that are missing, or have no log."
+            )
         regression = isinstance(self.task, Regression)
         return Dataset(X, encoded[:, 0] if regression else target, target, self.task)
 
@@ -123,7 +125,7 @@ def time_ranks(X: Any, name: Any) -> np.ndarray:
         column = format.parse(column)
     if column.hasnans:
         raise ValueError(
-            f"The time column {name!r} has a gap at position {column.isna().argmax()}. "
+            f"The time column {name!r} is missing at position {column.isna().argmax()}. "
             "Give every row a time."
         )
     return pd.factorize(column, sort=True)[0]
@@ -150,7 +152,7 @@ def _checked_groups(groups: Any) -> np.ndarray | None:
         raise ValueError("groups must be one label for each row.")
     if pd.isna(values).any():
         raise ValueError(
-            f"groups has a gap at position {pd.isna(values).argmax()}. Give every row a group."
+            f"groups is missing at position {pd.isna(values).argmax()}. Give every row a group."
         )
     return values
 
@@ -204,8 +206,8 @@ def read_test_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
 
 
 def _refuse_missing(values: np.ndarray, title: str) -> None:
-    gaps = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
-    rows = np.flatnonzero(gaps.reshape(len(values), -1).any(axis=1))
+    missing = ~np.isfinite(values) if values.dtype.kind == "f" else pd.isna(values)
+    rows = np.flatnonzero(missing.reshape(len(values), -1).any(axis=1))
     if len(rows):
         raise ValueError(
             f"{title} is missing (NaN) or infinite in {len(rows)} of {len(values)} rows, "

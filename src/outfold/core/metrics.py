@@ -13,7 +13,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from outfold.core.objectives import AbsoluteError, Objective, SquaredError, objective_for
 from outfold.core.tasks import Classification, Regression, Task, classes_compete, is_binary
 
-_Scorer: Any = type(get_scorer("r2"))
+_SCORER_CLASS: Any = type(get_scorer("r2"))
 _REGRESSION_ONLY = ("r2", *SquaredError.exact_scorers, *AbsoluteError.exact_scorers)
 SHORT_NAMES = {
     "rmse": "neg_root_mean_squared_error",
@@ -169,7 +169,7 @@ class Metric:
     @property
     def _scorer_settings(self) -> list[Any]:
         """What a scorer from `make_scorer` holds: among the rest, its function and its sign."""
-        return list(vars(self.scoring).values()) if isinstance(self.scoring, _Scorer) else []
+        return list(vars(self.scoring).values()) if isinstance(self.scoring, _SCORER_CLASS) else []
 
     @property
     def _function_name(self) -> str:

@@ -15,7 +15,7 @@ from outfold.core.dataset import Dataset
 from outfold.core.tasks import Task
 from outfold.ensemble.combiners import Blocks, Combiner
 from outfold.ensemble.oof_table import column_names_for
-from outfold.execution.runs import MemberRun
+from outfold.execution.jobs import MemberRun
 from outfold.members.fitting import FittedEstimator
 from outfold.members.introspection import clone_estimator, nested_estimators
 from outfold.members.member import Member

@@ -13,8 +13,14 @@ from outfold.core.estimates import Estimate, estimate
 from outfold.core.folds import Fold, covered_rows, max_folds, merged_folds, split
 from outfold.core.metrics import Metric, OOFColumn, Predictions
 from outfold.core.tasks import Regression, Task, classes_compete
-from outfold.ensemble.calibration import Calibration
-from outfold.ensemble.combiners import NON_NEGATIVE, Blend, Blocks, Combiner, CombinerMethod
+from outfold.ensemble.combiners import (
+    NON_NEGATIVE,
+    Blend,
+    Blocks,
+    Calibration,
+    Combiner,
+    CombinerMethod,
+)
 from outfold.ensemble.thresholds import (
     best_threshold,
     cross_fitted_thresholds,
@@ -58,6 +64,7 @@ class OOFTable:
         self.tunes_threshold = tune_threshold and depends_on_threshold(metric, self.data)
         self.blocks: dict[str, np.ndarray] = {}
         self.margins: set[str] = set()
+        self._probabilities: dict[str, np.ndarray] = {}
         self._inner_folds: dict[int, list[Fold]] = {}
 
     def with_members(self, columns: Mapping[str, OOFColumn]) -> Self:
@@ -77,7 +84,9 @@ class OOFTable:
         """A member's values or probabilities, and any margins behind them."""
         if name not in self.margins:
             return Predictions(self.blocks[name])
-        return replace(self.only([name]).cross_fit(NON_NEGATIVE), margins=self.blocks[name])
+        if name not in self._probabilities:
+            self._probabilities[name] = self.only([name]).cross_fit(NON_NEGATIVE).block
+        return Predictions(self._probabilities[name], margins=self.blocks[name])
 
     def average(self) -> Predictions:
         """The plain average, which a stack is shown beside."""
@@ -157,7 +166,7 @@ class OOFTable:
 
     def _with(self, blocks: dict[str, np.ndarray], margins: set[str]) -> Self:
         table = copy.copy(self)
-        table.blocks, table.margins = blocks, margins
+        table.blocks, table.margins, table._probabilities = blocks, margins, {}
         return table
 
 

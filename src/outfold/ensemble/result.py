@@ -15,7 +15,7 @@ from outfold.core.estimates import Estimate
 from outfold.core.metrics import Metric
 from outfold.ensemble.combiners import Combiner
 from outfold.ensemble.held_out import HeldOut
-from outfold.execution.runs import OUT_OF_TIME, MemberRun
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun
 from outfold.tables.profile import Profile
 
 # A difference within this many standard errors is reported as noise.

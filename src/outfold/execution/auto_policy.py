@@ -12,7 +12,7 @@ import pandas as pd
 
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, max_folds, set_aside, split
-from outfold.execution.runs import OUT_OF_TIME, MemberRun
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun
 from outfold.execution.schedules import Budget, ByDeadline, FitRequest, Schedule
 from outfold.learners.trees import BoostedTrees
 

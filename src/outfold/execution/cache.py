@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from outfold.core.dataset import Dataset
-from outfold.execution.code_identity import environment
-from outfold.execution.fingerprint import fingerprint
+from outfold.execution.fingerprint import environment, fingerprint
 from outfold.execution.jobs import Job, Outcome
 from outfold.execution.pickling import pickled_result, unpickled
 from outfold.tables.writing import replacing

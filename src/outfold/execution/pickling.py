@@ -10,7 +10,7 @@ from typing import Any
 
 import cloudpickle
 
-from outfold.execution.code_identity import is_users, patches_of
+from outfold.execution.fingerprint import is_users, patches_of
 from outfold.members.introspection import nested_estimators
 
 _ADDED_ON_USE = ("__slotnames__", "__annotations__")

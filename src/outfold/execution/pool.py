@@ -12,10 +12,9 @@ from typing import Any, Self
 from outfold.execution.cache import Cache
 from outfold.execution.cluster import Cluster
 from outfold.execution.cores import usable_cores
-from outfold.execution.jobs import Job, Outcome, run_job
+from outfold.execution.jobs import Job, MemberRun, Outcome, run_job
 from outfold.execution.pickling import CannotSend
 from outfold.execution.progress import make_progress
-from outfold.execution.runs import MemberRun
 from outfold.execution.schedules import Schedule, Work
 from outfold.execution.workers import Worker, any_worker_is_warm, stop_idle_workers
 
@@ -72,7 +71,7 @@ class Pool:
     def run(self, schedules: Iterable[Schedule]) -> None:
         """Run each schedule to its end, before asking for the next."""
         for schedule in schedules:
-            if count := min(self.cores, schedule.waiting()):
+            if count := min(self.cores, int(schedule.waiting())):
                 _Dispatcher(self, schedule, count).run()
 
     def survivors(self, runs: list[MemberRun], on_error: str = "skip") -> list[MemberRun]:

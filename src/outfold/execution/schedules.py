@@ -12,9 +12,8 @@ from typing import Protocol
 import numpy as np
 
 from outfold.core.dataset import Dataset
-from outfold.execution.jobs import Job, Outcome, needs_worker
-from outfold.execution.runs import MemberRun, check_on_error
-from outfold.members.early_stopping import stops_early
+from outfold.execution.jobs import Job, MemberRun, Outcome, check_on_error, needs_worker
+from outfold.members.fitting import stops_early
 from outfold.members.introspection import uses_threads
 
 Work = tuple[Job, Dataset]

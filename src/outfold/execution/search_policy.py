@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from outfold.execution.runs import MemberRun
+from outfold.execution.jobs import MemberRun
 from outfold.execution.schedules import (
     Budget,
     ByDeadline,

@@ -11,9 +11,8 @@ from outfold.core.metrics import Metric
 from outfold.core.objectives import IDENTITY, Objective
 from outfold.core.tasks import Regression
 from outfold.learners.predictors import FittedLearner, Predictor
-from outfold.learners.screening import ColumnSelection
-from outfold.learners.training import EarlyStopping, Sample, Timer
-from outfold.members.early_stopping import Stop, validation_split
+from outfold.learners.training import ColumnSelection, EarlyStopping, Sample, Timer
+from outfold.members.fitting import Stop, validation_split
 from outfold.members.member import Fitted, Member
 from outfold.tables.containers import Rows
 

@@ -15,7 +15,7 @@ _MIN_LEVEL_ROWS = 4
 
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """Centres and scales robustly, clips softly, and fills gaps with the median."""
+    """Centres and scales robustly, clips softly, and fills missing values with the median."""
 
     centre: np.ndarray
     scale: np.ndarray
@@ -62,7 +62,7 @@ class Ramps:
 
 @dataclass(frozen=True, eq=False)
 class DenseFeatures:
-    """Scaled numbers, their ramps and gaps, common levels, target means and the text score."""
+    """Scaled numbers, ramps, missing marks, common levels, target means and the text score."""
 
     means: TargetMeans
     text: TextScore
@@ -116,7 +116,7 @@ class DenseFeatures:
 
 
 def _filled_sample(values: np.ndarray) -> np.ndarray:
-    """Evenly spaced rows, with each gap replaced by another value of its column."""
+    """Evenly spaced rows, with each missing value replaced by another from its column."""
     sample = np.sort(values[:: 1 + len(values) // _QUANTILE_ROWS], axis=0)
     present = (~np.isnan(sample)).sum(axis=0)
     stretched = np.arange(len(sample))[:, None] * present // len(sample)

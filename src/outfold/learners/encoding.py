@@ -12,15 +12,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from pandas.api import types
 from scipy import sparse
 
-from outfold.learners.words import Vocabulary
 from outfold.tables.kinds import has_phrases
 from outfold.tables.reading import ColumnFormat
 from outfold.tables.reading.cells import MISSING_AMONG_VALUES
 from outfold.tables.schema import level_key
 
+MAX_TERMS = 60_000
 _PIECE_CELLS = 200_000
 _MISSING = "\x00"
 _FLOAT32_LIMIT = 1e30
@@ -29,8 +31,77 @@ _ROWS_AT_ONCE = 2048
 
 
 @dataclass(frozen=True, eq=False)
+class Vocabulary:
+    """TF-IDF of words and word pairs. Arrow splits text several times as fast as Python does.
+
+    A term is a word's position in `words`, or a pair of positions packed into one number.
+    """
+
+    words: list[str]
+    terms: np.ndarray
+    rarity: np.ndarray
+
+    @classmethod
+    def fit(cls, texts: Any) -> Self:
+        rows, tokens = _tokens(texts)
+        counts = np.bincount(tokens.indices.to_numpy(), minlength=len(tokens.dictionary))
+        words = tokens.dictionary.filter(pa.array(counts > 1)).to_pylist()
+        rows, terms = _terms(rows, tokens, {word: n for n, word in enumerate(words)})
+        columns, terms = pd.factorize(terms)
+        documents = np.bincount(_counts(rows, columns, (len(texts), len(terms))).indices)
+        kept = np.argsort(-documents, kind="stable")[: min(MAX_TERMS, (documents > 1).sum())]
+        rarity = 1 + np.log((1 + len(texts)) / (1 + documents[kept]))
+        return cls(words, terms[kept], rarity.astype(np.float32))
+
+    def transform(self, texts: Any) -> tuple[sparse.csr_array, np.ndarray]:
+        """Rows of unit length, and the number of words in each text."""
+        word_rows, tokens = _tokens(texts)
+        rows, terms = _terms(word_rows, tokens, self._positions)
+        columns = self._columns.get_indexer(terms)
+        known = columns >= 0
+        matrix = _counts(rows[known], columns[known], (len(texts), len(self.terms)))
+        matrix.data = (1 + np.log(matrix.data)) * self.rarity[matrix.indices]
+        entry_rows = np.arange(len(texts)).repeat(np.diff(matrix.indptr))
+        matrix.data /= np.sqrt(np.bincount(entry_rows, matrix.data**2))[entry_rows]
+        return matrix, np.bincount(word_rows, minlength=len(texts))
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {word: position for position, word in enumerate(self.words)}
+
+    @cached_property
+    def _columns(self) -> pd.Index:
+        return pd.Index(self.terms)
+
+
+def _tokens(texts: Any) -> tuple[np.ndarray, pa.DictionaryArray]:
+    """Every word of every text, and the row that it came from."""
+    text = pa.chunked_array(pa.array(pd.array(texts, dtype="str"))).combine_chunks()
+    lists = pc.split_pattern_regex(pc.utf8_lower(text), r"[^\pL\pN\pM']+")
+    words, rows = pc.list_flatten(lists), pc.list_parent_indices(lists)
+    filled = pc.not_equal(words, "")
+    return rows.filter(filled).to_numpy(), words.filter(filled).dictionary_encode()
+
+
+def _terms(
+    rows: np.ndarray, tokens: pa.DictionaryArray, positions: dict[str, int]
+) -> tuple[np.ndarray, np.ndarray]:
+    lookup = np.array([positions.get(word, -1) for word in tokens.dictionary.to_pylist()], np.int64)
+    words = lookup[tokens.indices.to_numpy()]
+    known = words >= 0
+    paired = known[:-1] & known[1:] & (rows[:-1] == rows[1:])
+    pairs = (words[:-1][paired] + 1) * len(positions) + words[1:][paired]
+    return np.r_[rows[known], rows[1:][paired]], np.r_[words[known], pairs]
+
+
+def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    ones = np.ones(len(rows), dtype=np.float32)
+    return sparse.csr_array((ones, (rows.astype(np.int32), columns.astype(np.int32))), shape=shape)
+
+
+@dataclass(frozen=True, eq=False)
 class EncodedTable:
-    """`numbers` has NaN for gaps. In `levels`, 0 is unseen and 1 is the commonest level.
+    """`numbers` has NaN where missing. In `levels`, 0 is unseen and 1 is the commonest level.
 
     `words` is the TF-IDF matrix of all text columns, if there are any.
     """
@@ -152,14 +223,14 @@ class ColumnCode:
         if len(lost := lost[~lost.str.strip().isin(MISSING_AMONG_VALUES)]):
             warnings.warn(
                 f"Column {self.name!r}: {len(lost):,} values, such as {lost.iloc[0]!r}, cannot be "
-                f"read as a {self.format.kind}, and count as gaps.",
+                f"read as a {self.format.kind}, and count as missing.",
                 stacklevel=2,
             )
         return parsed
 
 
 def _level_keys(values: Any) -> tuple[np.ndarray, list[str]]:
-    """Each row's position among the distinct values. A gap is the last."""
+    """Each row's position among the distinct values. Missing is the last."""
     positions, distinct = pd.factorize(values)
     keys = map(level_key, distinct.tolist())
     return np.where(positions < 0, len(distinct), positions), [*keys, _MISSING]

@@ -55,10 +55,8 @@ class LinearModel(Learner):
             return Linear(design, start, (flat.reshape(shape) * units).astype(np.float32))
 
         def loss_and_gradient(flat: np.ndarray) -> tuple[float, np.ndarray]:
-            coefficients, raw = (
-                flat.reshape(shape) * units,
-                model_at(flat).output(dense, indicators),
-            )
+            coefficients = flat.reshape(shape) * units
+            raw = model_at(flat).output(dense, indicators)
             errors = objective.mean_gradient(raw, rows.truth, rows.weights).astype(np.float32)
             shrinkage = self.penalty / len(rows) * coefficients
             gradient = np.vstack([dense.T @ errors, indicators.T @ errors]) + shrinkage
@@ -68,6 +66,9 @@ class LinearModel(Learner):
         def improves(model: Linear) -> bool:
             return stopping.improves(next(steps), model.output(*held_out) if held_out else None)
 
+        zeros, steps = np.zeros(shape).ravel(), count()
+        best = model_at(zeros)
+
         def keep_best(intermediate_result: Any) -> None:
             nonlocal best
             if improves(model := model_at(intermediate_result.x)):
@@ -75,8 +76,6 @@ class LinearModel(Learner):
             if timer.left() < 0 or stopping.latest - stopping.position > _PATIENCE:
                 raise StopIteration
 
-        zeros, steps = np.zeros(shape).ravel(), count()
-        best = model_at(zeros)
         improves(best)
         options = {"maxiter": _MAX_STEPS, "maxcor": 5, "ftol": 1e-6}
         minimize(

@@ -12,8 +12,8 @@ from scipy import sparse
 from outfold.core.objectives import LINKS
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.encoding import EncodedTable
-from outfold.learners.screening import ColumnSelection
 from outfold.learners.target_features import Crosses
+from outfold.learners.training import ColumnSelection
 from outfold.members.fitting import FittedMember
 
 _CHUNK_ROWS = 1024

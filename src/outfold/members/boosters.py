@@ -124,7 +124,7 @@ class CatBoost(Booster):
             model.set_params(allow_writing_files=False)
 
     def prepare(self, X: Any) -> Any:
-        """The schema turns an unseen level into a gap, and CatBoost refuses gaps in a category."""
+        """The schema makes an unseen level missing, and CatBoost refuses that in a category."""
         if not isinstance(X, pd.DataFrame):
             return X
         X = X.copy(deep=False)

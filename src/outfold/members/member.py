@@ -12,8 +12,7 @@ from sklearn.utils import check_random_state
 
 from outfold.core.dataset import Dataset
 from outfold.members.boosters import booster_of
-from outfold.members.early_stopping import Stop, for_refit, stop_of
-from outfold.members.fitting import FittedMember, fit_estimator
+from outfold.members.fitting import FittedMember, Stop, fit_estimator, for_refit, stop_of
 from outfold.members.introspection import (
     clone_estimator,
     declines_weights,
@@ -132,9 +131,9 @@ def make_member(name: str, estimator: Any, data: Dataset, seed: int, title: str)
 def weight_problem(member: Member, data: Dataset) -> str | None:
     """Why `member` cannot be fitted to weighted `data`, if it cannot."""
     estimator = member.estimator
-    if data.weights is None or is_frozen(estimator) or declines_weights(estimator):
+    if member.is_built_in or data.weights is None or is_frozen(estimator):
         return None
-    if fit_keyword(estimator, "sample_weight"):
+    if declines_weights(estimator) or fit_keyword(estimator, "sample_weight"):
         return None
     return f"{member} cannot take sample weights. Replace it, or fit without `sample_weight`."
 

@@ -28,9 +28,8 @@ from outfold.execution.auto_policy import (
     Priority,
     affordable_folds,
 )
-from outfold.execution.jobs import Outcome
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun, Outcome, check_on_error, oof_of
 from outfold.execution.pool import Pool
-from outfold.execution.runs import OUT_OF_TIME, MemberRun, check_on_error, oof_of
 from outfold.execution.schedules import Budget
 from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, TableEncoder
@@ -50,15 +49,9 @@ _MAX_SPARSE_CELLS = 500_000_000
 class _AutoStack(ChosenStack):
     _models_parameter = "extra_models"
 
-    cv: Any
     extra_models: Any
     column_kinds: dict[Any, str] | None
     learners: list[str] | None
-    on_error: str
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
-
     column_kinds_ = from_result("profile.kinds")
     left_out_ = from_result("profile.left_out")
     notes_ = from_result("notes")
@@ -103,29 +96,28 @@ class _AutoStack(ChosenStack):
             table = table.with_members(oof_of(policy.complete))
             choice, scores = choose_against_best_member(table, AUTO_METHODS, MIN_WEIGHT)
             combiner, gain = with_second_layer(choice.combiner, table, encoded, policy, pool)
+            best, average = max(scores, key=scores.__getitem__), table.score(table.average())
+            threshold, ours = table.threshold(choice.predicted), table.estimate(choice.predicted)
+            sentence, status = _describe(combiner, ours, best, table)
             # The best member is kept even without a weight, to be compared with on new rows.
-            best = max(scores, key=scores.__getitem__)
             kept = [run for run in policy.complete if run.name in combiner.members]
             kept += [run for run in policy.complete if run.name == best and run not in kept]
             pool.run(policy.refits(kept))
             outcomes = {run.name: _final_outcomes(run, policy, pool) for run in kept}
 
         members = {name: [o.model for o in each if o.model] for name, each in outcomes.items()}
-        threshold, estimate = table.threshold(choice.predicted), table.estimate(choice.predicted)
-        sentence, status = _describe(combiner, estimate, best, table)
         entries = member_entries(runs, scores, combiner)
         entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}
-        average, score = table.score(table.average()), estimate.score
-        ours = Entry(status, score, score + gain, 1.0, time.perf_counter() - started)
+        entry = Entry(status, ours.score, ours.score + gain, 1.0, time.perf_counter() - started)
         blocks = {run.name: run.oof() for run in runs if run.complete}
         self.stack_ = Stack(raw.task, schema, members, combiner, threshold, encoder, self.n_jobs)
         self.result_ = FitResult(
             profile,
             metric,
-            leaderboard_entries(ours, average, entries),
+            leaderboard_entries(entry, average, entries),
             prediction_frame(raw.task, blocks, X),
             list(blocks),
-            estimate.se,
+            ours.se,
             sentence,
             notes + _notes(outcomes, policy),
             HeldOut.of(raw, table.rows, choice.predicted.block),
@@ -342,7 +334,7 @@ def _final_outcomes(run: MemberRun, policy: AutoPolicy, pool: Pool) -> list[Outc
 def _describe(combiner: Combiner, ours: Estimate, best: str, table: OOFTable) -> tuple[str, str]:
     """The verdict, and the stack's status in the leaderboard."""
     is_alone = len(combiner.members) == 1 and not combiner.has_second_layer
-    theirs = table.estimate(Predictions(table.predictions(best).block))
+    theirs = ours if is_alone else table.estimate(Predictions(table.predictions(best).block))
     sentence = verdict(table.metric, ours, best, theirs, combiner.members[0] if is_alone else None)
     if combiner.has_second_layer:
         return sentence, "blend and second layer"

@@ -29,6 +29,8 @@ def from_result(path: str) -> Any:
 class Model(SchemaMixin, BaseEstimator):
     """Any way in. `rf` and `rf__max_depth` reach the member named rf, and `fit` sets `result_`."""
 
+    n_jobs: int | None
+    random_state: Any
     result_: FitResult
     profile_ = from_result("profile")
 
@@ -129,7 +131,7 @@ class StackModel(DrawingMixin, Model):
         return stack_diagram(self.stack_ if fitted else self._named_models())
 
     def _conform(self, X: Any) -> Any:
-        """A model cannot use a new level, so here it becomes a gap."""
+        """A model cannot use a new level, so here it becomes missing."""
         self._check_fitted()
         return self.schema_.conform(X, type(self).__name__)
 
@@ -176,6 +178,8 @@ class ChosenStack(StackModel):
     """
 
     scoring: Any
+    cv: Any
+    on_error: str
     time_column: Any
     time_budget: float | None
     score_ = from_result("score")

@@ -10,8 +10,8 @@ from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, covered_rows, draw_folds, with_time_order
 from outfold.core.metrics import Metric
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
+from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun, oof_of
 from outfold.execution.schedules import folds_and_refits
 from outfold.members.introspection import role_of
 from outfold.members.member import active_models, as_seed, prepare_members

@@ -17,8 +17,8 @@ from outfold.ensemble.combiners import Blend, Combiner, CorrectedBlend, layer_in
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import CLEAR_MARGIN
 from outfold.execution.auto_policy import AutoPolicy
+from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun, oof_of
 from outfold.execution.schedules import ByDeadline, FitRequest
 from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable

@@ -20,8 +20,8 @@ from outfold.ensemble.meta_model import (
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
 from outfold.ensemble.result import Entry, FitResult, leaderboard_entries, member_entries
 from outfold.ensemble.stack import Stack
+from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun, oof_of
 from outfold.execution.schedules import folds_and_refits
 from outfold.members.member import Member, active_models, make_member, weight_problem
 from outfold.stacking.base import StackClassifier, StackModel, StackRegressor, from_result

@@ -21,15 +21,14 @@ import outfold
 from outfold.core.folds import Fold, ForwardSplit
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification, Multilabel, Regression
-from outfold.ensemble.calibration import Calibration
-from outfold.ensemble.combiners import Blend, CorrectedBlend
+from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.meta_model import MetaInput, MetaModel
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
 from outfold.ensemble.stack import Rival, Stack
 from outfold.execution.pickling import Unpickler
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
-from outfold.learners.encoding import ColumnCode, TableEncoder
+from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
@@ -44,9 +43,8 @@ from outfold.learners.predictors import (
     ResidualTrees,
     Trees,
 )
-from outfold.learners.screening import ColumnSelection
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
-from outfold.learners.words import Vocabulary
+from outfold.learners.training import ColumnSelection
 from outfold.members.fitting import FittedEstimator, FittedMember
 from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
 from outfold.stacking.base import Model

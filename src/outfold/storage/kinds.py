@@ -7,14 +7,13 @@ a default, and any other change needs a new format.
 from outfold.core.folds import ForwardSplit
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification, Multilabel, Regression
-from outfold.ensemble.calibration import Calibration
-from outfold.ensemble.combiners import Blend, CorrectedBlend
+from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.meta_model import MetaInput, MetaModel
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
 from outfold.ensemble.stack import Rival, Stack
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
-from outfold.learners.encoding import ColumnCode, TableEncoder
+from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
@@ -28,15 +27,13 @@ from outfold.learners.predictors import (
     ResidualTrees,
     Trees,
 )
-from outfold.learners.screening import ColumnSelection
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
-from outfold.learners.words import Vocabulary
+from outfold.learners.training import ColumnSelection
 from outfold.members.fitting import FittedEstimator
 from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.graph.base import OutSamplerTransformer
 from outfold.stacking.graph.fitted import FittedNode
-from outfold.stacking.graph.out_sampler import OutSamplerTransformer
 from outfold.stacking.graph.pipeline import GraphPipeline
-from outfold.stacking.out_of_fold import OutOfFold
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.stacking.stackers import StackerClassifier, StackerRegressor
 from outfold.tables.leaks import RowHashes
@@ -45,9 +42,7 @@ from outfold.tables.reading import ColumnFormat
 from outfold.tables.schema import Schema
 from outfold.transformers.all_numbers import AllNumbers
 from outfold.transformers.base import PassThrough
-from outfold.transformers.encoder import NumericalEncoder
-from outfold.transformers.imputer import NumImputer
-from outfold.transformers.text import CountVectorizerWrapper
+from outfold.transformers.columns import CountVectorizerWrapper, NumericalEncoder, NumImputer
 
 _PREDICTORS = {
     "table encoder": TableEncoder,
@@ -98,7 +93,6 @@ _RESULTS = {
     "column format": ColumnFormat,
     "row hashes": RowHashes,
     "source file": SourceFile,
-    "out of fold": OutOfFold,
 }
 # These are stored as their parameters, and the attributes that `fit` has set.
 _ESTIMATORS = {

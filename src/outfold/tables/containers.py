@@ -165,7 +165,7 @@ def in_container_of(X: Any, frame: pd.DataFrame) -> Any:
 
 
 def as_floats(frame: pd.DataFrame) -> np.ndarray:
-    """A new array with NaN for every gap, or an error that names a column without numbers."""
+    """A new array with NaN for missing values, or an error that names a column without numbers."""
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):
         return frame.to_numpy(dtype=float, na_value=np.nan, copy=True)
     return np.column_stack([_column_as_floats(column) for _, column in frame.items()])

@@ -163,7 +163,7 @@ class Profile:
         frame = frame.copy(deep=False)
         for name, read in readings.items():
             frame[name] = read.values
-            changes.count_way(name, read.format.way, self.columns[name].format.way)
+            changes.count_way(name, read.clues.proven, self.columns[name].format.way, "written")
         unreadable = {
             n: len(read.misfits) for n, read in readings.items() if read.misfits is not None
         }
@@ -198,12 +198,12 @@ class ColumnChanges:
 
     def count(self, piece: Reading) -> None:
         for name, way in piece.ways.items():
-            self.count_way(name, way, piece.formats[name].way)
+            self.count_way(name, way, piece.formats[name].way, "read")
         self.count_values(piece.frame, piece.unreadable)
 
-    def count_way(self, name: Any, way: Way | None, in_training: Way | None) -> None:
+    def count_way(self, name: Any, way: Way | None, in_training: Way | None, verb: str) -> None:
         if way is not None and in_training not in (None, way):
-            self._new_ways[name] = WAY_NAMES[way]
+            self._new_ways[name] = f"{verb} with the {WAY_NAMES[way]}"
 
     def count_values(self, frame: pd.DataFrame, unreadable: Mapping[Any, int]) -> None:
         """`unreadable` tells how many of a column's missing values were cells that did not fit."""
@@ -224,8 +224,7 @@ class ColumnChanges:
 
     def sentences(self) -> list[str]:
         sentences = [
-            f"Column {name!r}: read with the {way}, unlike in training."
-            for name, way in self._new_ways.items()
+            f"Column {name!r}: {way}, unlike in training." for name, way in self._new_ways.items()
         ]
         for name, counts in self._counts.items():
             findings = []

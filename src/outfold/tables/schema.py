@@ -55,7 +55,7 @@ class Schema:
         return self._with_fitted_levels(X) if self.categories and levels else X
 
     def conform_with_new_levels(self, X: Any, owner: str) -> Any:
-        """As `conform`, but a category's new levels follow those that it had, and are no gaps."""
+        """As `conform`, but a category's new levels follow those that it had, and are kept."""
         X = self.conform(X, owner, levels=False)
         levels = {name: _widened(kind, X[name]) for name, kind in self.categories.items()}
         return replace(self, categories=levels).conform(X) if levels else X

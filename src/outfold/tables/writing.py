@@ -82,14 +82,14 @@ def _as_arrow(piece: pd.DataFrame) -> pa.Table:
         name: pa.array(_as_written(cells) if cells.dtype == object else cells)
         for name, cells in piece.items()
     }
-    # Without its own notes, pandas would read whole numbers with gaps as floats.
+    # Without its own notes, pandas would read whole numbers as floats if any is missing.
     whole = [name for name, cells in piece.items() if cells.dtype.kind in "iu"]
     notes = pa.Schema.from_pandas(piece[whole], preserve_index=False).metadata
     return pa.table(columns, metadata=notes)
 
 
 def _spelt(cells: pd.Series, decimal: str) -> pd.Series:
-    """Cells as text. Each is spelt the same whatever gaps or times of day its neighbours have."""
+    """Cells as text. Each is spelt the same, whatever the other cells hold."""
     if cells.dtype.kind == "M":
         text = pa.array(cells).cast(pa.string()).to_pandas().set_axis(cells.index).astype("str")
         return text.str.replace(r"\.0+($|[Z+-])", r"\1", regex=True).str.removesuffix(" 00:00:00")

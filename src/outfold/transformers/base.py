@@ -201,7 +201,7 @@ def select(X: Any, wanted: Any, regex_match: bool = False) -> Rows:
 def distinct_texts(column: pd.Series, missing: str) -> tuple[np.ndarray, Rows]:
     """The distinct cells as text, with `missing` last, and each row's position among them."""
     positions, cells = pd.factorize(column)
-    # A gap elsewhere in the batch turns 1 into 1.0, and it must stay the same level.
+    # A missing value in the batch turns 1 into 1.0, and it must stay the same level.
     texts = [str(int(c) if isinstance(c, float) and c.is_integer() else c) for c in cells]
     return np.array([*texts, missing], dtype=object), positions
 

@@ -27,7 +27,7 @@ from outfold.members.introspection import (
 )
 from outfold.stacking.graph.edges import Parents
 from outfold.stacking.graph.flow import Flow
-from outfold.stacking.graph.label_free import reads_labels
+from outfold.stacking.graph.nodes import reads_labels
 from outfold.stacking.graph.refusals import naming_the_node, suggesting_a_fix
 from outfold.tables.containers import (
     column_names,
@@ -47,7 +47,7 @@ _DEFAULT_COUNT = 5  # What scikit-learn means by `cv=None`.
 class FittedNode:
     """A model has a `member`, which lines its output up with the classes.
 
-    A model that was trained on categories has their `schema`: a new level reaches it as a gap.
+    A model that was trained on categories has their `schema`: a new level reaches it as missing.
     """
 
     label: str

@@ -102,7 +102,7 @@ class Flow:
         is_dense = isinstance(table, np.ndarray) and table.ndim == 2
         if output_type or self.frame is None or not is_dense:
             return table
-        if table.dtype.kind == "f" and not np.isnan(table).any():  # In polars, a gap is a null.
+        if table.dtype.kind == "f" and not np.isnan(table).any():  # In polars, missing is null.
             return table_like(self.frame, table, names)
         return in_container_of(self.frame, pd.DataFrame(table, columns=names).infer_objects())
 
@@ -115,8 +115,8 @@ def with_missing_rows(table: Any, rows: Rows, whole: Flow) -> Any:
     if sparse.issparse(table):
         positions = np.full(n_rows, len(rows))
         positions[rows] = np.arange(len(rows))
-        gap = sparse.csr_matrix(np.full((1, table.shape[1]), np.nan))
-        return sparse.vstack([table, gap], format="csr")[positions]
+        missing = sparse.csr_matrix(np.full((1, table.shape[1]), np.nan))
+        return sparse.vstack([table, missing], format="csr")[positions]
     spread = to_pandas(table).set_axis(rows).reindex(np.arange(n_rows))
     if not is_frame(table):
         return spread.to_numpy(copy=True)

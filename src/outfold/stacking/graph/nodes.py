@@ -3,15 +3,63 @@
 from dataclasses import dataclass
 from typing import Any
 
+from sklearn import cluster, decomposition, impute, kernel_approximation, preprocessing
 from sklearn.base import ClassNamePrefixFeaturesOutMixin
-from sklearn.feature_selection import SelectorMixin
+from sklearn.feature_extraction import DictVectorizer, text
+from sklearn.feature_selection import SelectorMixin, VarianceThreshold
+from sklearn.frozen import FrozenEstimator
 
+from outfold import transformers
 from outfold.core.tasks import Regression, Task
-from outfold.members.introspection import is_frozen, last_step, role_of
+from outfold.members.introspection import is_frozen, last_step, role_of, steps_of
 from outfold.stacking.graph.edges import Parents, ancestors
 from outfold.stacking.graph.flow import OUTPUT_TYPES
-from outfold.stacking.graph.label_free import reads_labels
 from outfold.tables.containers import plain_name
+
+LABEL_FREE: set[type] = {
+    transformers.CountVectorizerWrapper,
+    transformers.NumericalEncoder,
+    transformers.NumImputer,
+    transformers.PassThrough,
+    cluster.KMeans,
+    cluster.MiniBatchKMeans,
+    decomposition.FastICA,
+    decomposition.KernelPCA,
+    decomposition.NMF,
+    decomposition.PCA,
+    decomposition.TruncatedSVD,
+    impute.KNNImputer,
+    impute.MissingIndicator,
+    impute.SimpleImputer,
+    kernel_approximation.Nystroem,
+    kernel_approximation.RBFSampler,
+    preprocessing.Binarizer,
+    preprocessing.FunctionTransformer,
+    preprocessing.KBinsDiscretizer,
+    preprocessing.MaxAbsScaler,
+    preprocessing.MinMaxScaler,
+    preprocessing.Normalizer,
+    preprocessing.OneHotEncoder,
+    preprocessing.OrdinalEncoder,
+    preprocessing.PolynomialFeatures,
+    preprocessing.PowerTransformer,
+    preprocessing.QuantileTransformer,
+    preprocessing.RobustScaler,
+    preprocessing.SplineTransformer,
+    preprocessing.StandardScaler,
+    text.CountVectorizer,
+    text.HashingVectorizer,
+    text.TfidfTransformer,
+    text.TfidfVectorizer,
+    DictVectorizer,
+    FrozenEstimator,
+    VarianceThreshold,
+}
+"""Classes that a graph fits once, without `y`. Add your own. A subclass does not count."""
+
+
+def reads_labels(transformer: Any) -> bool:
+    return any(type(step) not in LABEL_FREE for step in steps_of(transformer))
 
 
 @dataclass(frozen=True, eq=False)

@@ -16,7 +16,7 @@ from outfold.members.introspection import class_name, tags_of
 from outfold.members.member import as_seed
 from outfold.stacking.diagram import FEATURES, Diagram, DrawingMixin
 from outfold.stacking.drawing import Box, Edge, Style
-from outfold.stacking.graph.base import GraphModel, default_settings
+from outfold.stacking.graph.base import GraphModel, OutSamplerTransformer, default_settings
 from outfold.stacking.graph.edges import SOURCE, ancestors, named_nodes, read_parents, require_node
 from outfold.stacking.graph.fitted import FittedNode
 from outfold.stacking.graph.nodes import (
@@ -26,7 +26,6 @@ from outfold.stacking.graph.nodes import (
     parents_of,
     supervised_role,
 )
-from outfold.stacking.graph.out_sampler import OutSamplerTransformer
 from outfold.stacking.graph.refusals import naming_the_node
 from outfold.transformers.base import PassThrough
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import TargetEncoder
 
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, draw_folds, with_time_order
-from outfold.members.early_stopping import stops_early
+from outfold.members.fitting import stops_early
 from outfold.members.introspection import clone_estimator, last_step, seed_unseeded, steps_of
 from outfold.members.member import Member, as_seed, make_member, prepare_members, weight_problem
 from outfold.stacking.base import Model

@@ -14,11 +14,10 @@ from outfold.ensemble.meta_model import (
     letting_predictions_through,
 )
 from outfold.execution.cores import limited_threads
+from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun
 from outfold.execution.schedules import folds_and_refits
-from outfold.members.early_stopping import stops_early
-from outfold.members.fitting import FittedEstimator
+from outfold.members.fitting import FittedEstimator, stops_early
 from outfold.members.introspection import limit_threads
 from outfold.members.member import Member
 from outfold.stacking.graph.edges import SOURCE

@@ -14,14 +14,13 @@ from outfold.ensemble.meta_model import (
     letting_predictions_through,
 )
 from outfold.ensemble.stack import Stack
+from outfold.execution.jobs import MemberRun, check_on_error
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun, check_on_error
 from outfold.execution.schedules import Budget
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import Member, as_seed, prepare_members
 from outfold.stacking.base import ChosenRegressor, ChosenStack, StackClassifier, from_result
-from outfold.stacking.search.best_stack import best_stack
-from outfold.stacking.search.result import result_of_search
+from outfold.stacking.search.result import best_stack, result_of_search
 from outfold.stacking.search.rows import divide_rows
 from outfold.stacking.search.selection import Search
 from outfold.tables.profile import Profile
@@ -31,16 +30,11 @@ from outfold.tables.schema import Schema
 class _StackSearch(ChosenStack):
     models: Any
     meta_models: Any
-    cv: Any
     selection_cv: Any
     holdout: float
     passthrough: bool
     strategy: str
     keep_rivals: bool
-    on_error: str
-    n_jobs: int | None
-    random_state: Any
-    verbose: int
     best_meta_model_ = from_result("search.meta_model")
     selected_ = from_result("search.selected")
     score_basis_ = from_result("score_basis")

@@ -1,21 +1,164 @@
 """One search, from the members' folds to a stack that is fitted on all rows."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from outfold.core.metrics import Metric
-from outfold.ensemble.combiners import NON_NEGATIVE, Combiner
+from outfold.core.estimates import Estimate
+from outfold.core.folds import Fold
+from outfold.core.metrics import Metric, OOFColumn, Predictions
+from outfold.ensemble.choosing import choose
+from outfold.ensemble.combiners import NON_NEGATIVE, Combiner, LeanBlend
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.stack import BEST_MEMBER, UNSTACKED, Rival
+from outfold.ensemble.thresholds import best_threshold
+from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import Member
-from outfold.stacking.search.finalists import Finalist, Finalists
 from outfold.stacking.search.rows import SearchRows
 from outfold.stacking.search.strategies import Race, exhaustive
-from outfold.stacking.search.trials import TrialResult, Trials
+from outfold.stacking.search.trials import Trial, TrialResult, Trials
+from outfold.tables.containers import Rows
+
+# Only so many meta models are scored on the clean rows: the best of many would look too good.
+_META_FINALISTS = 2
+# A meta model must be ahead of the simpler stack by this many standard errors.
+_META_MARGIN = 1.0
+# A member that the folds did not favour needs more, since one of many may be ahead by chance.
+_MEMBER_MARGIN = 2.5
+
+
+@dataclass(frozen=True, eq=False)
+class Finalist:
+    """A meta model's `trial`, or else a blend of `members`, with its out-of-sample predictions."""
+
+    members: tuple[str, ...]
+    trial: Trial | None
+    predicted: Predictions
+    threshold: float
+
+
+class Finalists:
+    """Picks the winner: the best member, the blend and the best meta models meet on clean rows.
+
+    `table` has the rows that the members' folds cover, and no members.
+    """
+
+    def __init__(self, trials: Trials, table: OOFTable) -> None:
+        self.trials, self.table = trials, table
+        self.rows = trials.rows
+        self.members = {
+            name: self.finalist([name], None, block, table.rows)
+            for name, block in trials.calibrated.items()
+        }
+        self.best_member = max(
+            self.members.values(), key=lambda each: trials.table.score(each.predicted, table.rows)
+        )
+        self.blend = self._blend()
+
+    @cached_property
+    def member_estimates(self) -> dict[str, Estimate]:
+        estimates = {name: self.estimate(each) for name, each in self.members.items()}
+        return {name: each for name, each in estimates.items() if each}
+
+    @property
+    def best_scoring(self) -> str:
+        """The member that heads the leaderboard."""
+        return max(self.member_estimates, key=lambda name: self.member_estimates[name].score)
+
+    def simple_winner(self) -> Finalist:
+        """The blend or the best member. No leak reaches either, so all rows have a say."""
+        rows = np.r_[self.table.rows, self.rows.clean, self.rows.validation]
+        blend, alone = (
+            self.trials.table.score(f.predicted, rows) for f in (self.blend, self.best_member)
+        )
+        return self.blend if len(self.blend.members) > 1 and blend > alone else self.best_member
+
+    def winner(self, results: list[TrialResult]) -> Finalist:
+        """Without clean or validation rows, no meta model can show an honest gain."""
+        winner = self.simple_winner()
+        rows = self.rows.clean if len(self.rows.clean) else self.rows.validation
+        if not len(rows):
+            return winner
+        to_beat = self.trials.table.estimate(winner.predicted, rows)
+        # If the folds split rows that belong together, only these rows show it.
+        for member in self.members.values():
+            if (estimate := self.trials.table.estimate(member.predicted, rows)).beats(
+                to_beat, _MEMBER_MARGIN
+            ):
+                winner, to_beat = member, estimate
+        finalists = self._meta_finalists(ranked(results)[:_META_FINALISTS], rows)
+        for finalist in sorted(finalists, key=lambda each: len(each.members)):
+            if (estimate := self.trials.table.estimate(finalist.predicted, rows)).beats(
+                to_beat, _META_MARGIN
+            ):
+                winner, to_beat = finalist, estimate
+        return winner
+
+    def top_ranked(self, results: list[TrialResult]) -> Finalist:
+        """The plain procedure's choice: the best selection score, with no clean rows."""
+        if not (best := ranked(results)[:1]):
+            return self.simple_winner()
+        block = self.trials.predictions(best[0]).block
+        return self.finalist(best[0].members, best[0], block, best[0].rows)
+
+    def estimate(self, finalist: Finalist) -> Estimate | None:
+        """An honest estimate, if there is one."""
+        if len(self.rows.clean):
+            return self.trials.table.estimate(finalist.predicted, self.rows.clean)
+        if finalist.trial:
+            return None
+        return self.table.estimate(Predictions(finalist.predicted.block[self.table.rows]))
+
+    def chosen_estimate(self, winner: Finalist) -> Estimate | None:
+        """Without clean rows, the best of many members is flattered. The blend's score is not."""
+        return self.estimate(winner if len(self.rows.clean) or winner.trial else self.blend)
+
+    def _blend(self) -> Finalist:
+        table, calibrated = self.table, self.trials.calibrated
+        columns = {name: OOFColumn(block) for name, block in calibrated.items()}
+        choice = choose(table.with_members(columns), [LeanBlend()])
+        block = choice.combiner.predict(calibrated)
+        block[table.rows] = choice.predicted.block
+        return self.finalist(choice.combiner.members, None, block, table.rows)
+
+    def _meta_finalists(self, best: list[Trial], rows: Rows) -> list[Finalist]:
+        trials, folds = self.trials, [Fold(self.rows.covered, self.rows.clean)]
+        runs = {t: trials.run_of(t.meta, t.members, folds) for t in best if len(self.rows.clean)}
+        trials.pool.run(trials.policy.fits((run, 0) for run in runs.values()))
+        finalists = []
+        for trial in best:
+            raw = trial.run.oof()
+            if trial in runs:
+                if not runs[trial].complete:
+                    continue
+                raw[rows] = runs[trial].oof()[rows]
+            block = trials.calibration(trial).predict({"": raw})
+            finalists.append(self.finalist(trial.members, trial, block, trial.rows))
+        return finalists
+
+    def finalist(
+        self,
+        members: list[str] | tuple[str, ...],
+        trial: Trial | None,
+        block: np.ndarray,
+        rows: Rows,
+    ) -> Finalist:
+        """`rows` are those on which its threshold may be tuned."""
+        predicted, threshold = Predictions(block), 0.5
+        if self.table.tunes_threshold:
+            labels = self.trials.table.labels_of(rows)
+            threshold = best_threshold(self.trials.metric, labels, predicted.take(rows))
+            predicted = replace(predicted, thresholds=np.full(len(block), threshold))
+        return Finalist(tuple(members), trial, predicted, threshold)
+
+
+def ranked(results: list[TrialResult]) -> list[Trial]:
+    """The meta models that went the whole way, best first."""
+    finished = [each for each in results if each.status == "ranked" and np.isfinite(each.score)]
+    return [each.trial for each in sorted(finished, key=lambda each: -each.score)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,8 +11,8 @@ from outfold.core.metrics import Metric, OOFColumn, Predictions
 from outfold.ensemble.combiners import NON_NEGATIVE, Blocks, Combiner
 from outfold.ensemble.meta_model import MetaInput, MetaModel, letting_predictions_through
 from outfold.ensemble.oof_table import OOFTable
+from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
-from outfold.execution.runs import MemberRun
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import Member
 from outfold.stacking.search.rows import SearchRows

@@ -11,12 +11,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# No one means these as a word, so they are gaps in every column.
+# No one means these as a word, so they are missing in every column.
 MISSING = frozenset(
     {"", "?", "NaN", "nan", "NULL", "<NA>", "\\N"}
     | {"#N/A", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#NULL!"}
 )
-# These may be Namibia, or a real answer, so they are gaps only among numbers, dates and booleans.
+# NA may be Namibia, and None an answer, so these are missing only in numbers, dates and booleans.
 MISSING_AMONG_VALUES = MISSING | {
     spelling
     for word in ("na", "n/a", "n.a.", "nan", "NaT", "none", "null", "nil", "missing", "unknown")
@@ -57,7 +57,7 @@ def map_columns(convert: Callable[[pd.Series], Any], cells: pd.DataFrame) -> dic
 
 
 def as_text(cells: pd.Series) -> pd.Series:
-    """Spell any column as stripped text, in which an empty cell is a gap."""
+    """Spell any column as stripped text, in which an empty cell is missing."""
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).map(cell_text, na_action="ignore")
     text = cells.astype("str")
@@ -89,13 +89,13 @@ def cell_text(cell: Any) -> str:
 
 
 def blank_out(text: pd.Series, spellings: frozenset[str]) -> pd.Series:
-    """Turn the cells that are spelt in one of these ways into gaps."""
+    """Mark the cells that are spelt in one of these ways as missing."""
     found = text.isin(spellings)
     return text.mask(found) if found.any() else text
 
 
 def map_distinct(text: pd.Series, convert: Callable[[str], Any], dtype: str) -> pd.Series:
-    """Convert each distinct cell once. Gaps stay gaps."""
+    """Convert each distinct cell once. Missing ones stay missing."""
     codes, distinct = text.factorize()
     converted = pd.array([convert(cell) for cell in distinct.tolist()], dtype=dtype)
     return pd.Series(converted.take(codes, allow_fill=True), index=text.index, name=text.name)

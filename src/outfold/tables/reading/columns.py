@@ -10,6 +10,7 @@ from outfold.tables.reading.cells import map_columns
 from outfold.tables.reading.formats import (
     Column,
     ColumnFormat,
+    Options,
     guess_kind,
     holds_identifiers,
     kind_of_words,
@@ -17,8 +18,7 @@ from outfold.tables.reading.formats import (
     refuse_stray_cells,
 )
 from outfold.tables.reading.notation import Clues, Notation, Way, first_known, unsettled
-from outfold.tables.reading.options import Options
-from outfold.tables.reading.typed_files import from_arrow
+from outfold.tables.reading.sources import from_arrow
 
 # Where a spreadsheet saves with this separator, its decimal mark is not this one.
 _UNLIKELY_MARKS: dict[str | None, str] = {",": ",", ";": "."}

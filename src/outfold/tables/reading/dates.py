@@ -56,7 +56,7 @@ def looks_like_date(cell: str) -> bool:
 
 
 def read_dates(text: pd.Series, dayfirst: bool | None = None) -> tuple[pd.Series, Clues]:
-    """A cell that is no date becomes a gap. `dayfirst` settles those that fit either order."""
+    """A cell that is no date becomes missing. `dayfirst` settles those that fit either order."""
     values = _read_iso(text)
     return _read_any(text, dayfirst) if values is None else (values, Clues())
 

@@ -32,8 +32,8 @@ from outfold.tables.reading.decoding import (
     decoded_lines,
     sniff,
 )
+from outfold.tables.reading.formats import Options
 from outfold.tables.reading.header import find_header, first_rows
-from outfold.tables.reading.options import Options
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 

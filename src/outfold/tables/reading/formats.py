@@ -1,5 +1,6 @@
 """How one column is written: find that out, and read a later column in the same way."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -63,7 +64,7 @@ class ColumnFormat:
         return habits
 
     def parse(self, series: pd.Series) -> pd.Series:
-        """Read a column as this kind, keeping its index. A cell that does not fit becomes a gap.
+        """Read a column as this kind, keeping its index. A cell that does not fit becomes missing.
 
         Raises ValueError for dates such as 01/02/2024 when neither the column nor this format
         settles their order.
@@ -79,7 +80,7 @@ class Column:
 
     values: pd.Series
     format: ColumnFormat
-    misfits: pd.Series | None = None  # The cells that became gaps, if any did.
+    misfits: pd.Series | None = None  # The cells that became missing, if any did.
     clues: Clues = field(default_factory=Clues)
 
 
@@ -205,14 +206,41 @@ def refuse_stray_cells(values: pd.Series, misfits: pd.Series, kind: str) -> None
             f"Column {name!r} holds {kind}s, but row {misfits.index[0]} has "
             f"{misfits.iloc[0]!r}{others}. Correct or remove that, or pass "
             f'column_kinds={{{name!r}: {kind!r}}} (--column-kinds "{name}={kind}") to read it as '
-            "a gap; the kind 'category' keeps all cells as words."
+            "missing; the kind 'category' keeps all cells as words."
         )
 
 
-def _sample(series: pd.Series, size: int, gaps: frozenset[str]) -> list[str]:
-    """The first cells that are not gaps, as text."""
+def _sample(series: pd.Series, size: int, missing: frozenset[str]) -> list[str]:
+    """The first cells that are not missing, as text."""
     head = np.asarray(series.array[:size], dtype=object)
-    sample = [cell for cell in map(cell_text, head[pd.notna(head)]) if cell not in gaps]
+    sample = [cell for cell in map(cell_text, head[pd.notna(head)]) if cell not in missing]
     if 2 * len(sample) < size < len(series):
-        return blank_out(as_text(series), gaps).dropna().iloc[:size].tolist()
+        return blank_out(as_text(series), missing).dropna().iloc[:size].tolist()
     return sample
+
+
+@dataclass(frozen=True)
+class Options:
+    """Those of `read_table`, then those that `read_file` adds."""
+
+    encoding: str | None = None
+    separator: str | None = None
+    header: int | None = None
+    sheet: str | int | None = None
+    decimal: str | None = None
+    dayfirst: bool | None = None
+    column_kinds: Mapping[str, str] = field(default_factory=dict)
+    keep_totals: bool = False
+    formats: Mapping[str, ColumnFormat] = field(default_factory=dict)
+    unused: Collection[str] = ()
+
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise ValueError(f"decimal (--decimal) must be '.' or ',', not {self.decimal!r}.")
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        return cls(**{name: value for name, value in given.items() if value is not None})
+
+    def way_of(self, kind: str) -> Way | None:
+        return {"number": self.decimal, "date": self.dayfirst}.get(kind)

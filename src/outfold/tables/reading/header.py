@@ -8,8 +8,8 @@ import pandas as pd
 
 from outfold.tables.reading.cells import MISSING_AMONG_VALUES, Sheet, looks_like_boolean, tidy
 from outfold.tables.reading.dates import looks_like_date
+from outfold.tables.reading.formats import Options
 from outfold.tables.reading.numbers import looks_like_number
-from outfold.tables.reading.options import Options
 
 _HEAD_ROWS = 100
 NO_HEADER = 0

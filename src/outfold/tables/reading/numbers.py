@@ -48,7 +48,7 @@ _STRETCH = 3
 
 @dataclass(frozen=True)
 class Numbers:
-    """A column of numbers, with a gap for each cell that is not one. 25% is 0.25."""
+    """A column of numbers, in which a cell that is not one is missing. 25% is 0.25."""
 
     values: pd.Series
     clues: Clues = field(default_factory=Clues)

@@ -13,10 +13,9 @@ import pandas as pd
 from outfold.tables.limits import check_rows
 from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
-from outfold.tables.reading.formats import ColumnFormat
+from outfold.tables.reading.formats import ColumnFormat, Options
 from outfold.tables.reading.header import NO_ROWS, name_columns
 from outfold.tables.reading.notation import Clues, Way
-from outfold.tables.reading.options import Options
 from outfold.tables.reading.sources import Source
 from outfold.tables.reading.totals import ends_of, refuse_totals_row
 
@@ -28,10 +27,10 @@ class Reading:
     Attributes:
         frame: The values.
         cells: The same rows and columns as they stood in the file: stripped text, or the typed
-            values of Excel and Parquet. An empty cell is a gap.
+            values of Excel and Parquet. An empty cell is missing.
         formats: How each column was read. Pass it as `formats` to read a later file in the same
             way.
-        unreadable: How many cells did not fit a remembered or declared kind and became gaps, for
+        unreadable: How many cells did not fit a remembered or declared kind, and are missing, for
             each column that had any.
         ways: The decimal mark, or whether the day comes first, for each column in which that is
             known. In a later file it may differ from the remembered one in `formats`.

@@ -1,4 +1,4 @@
-"""Scores with their oof error, so that two models on the same rows can be told apart."""
+"""Scores with their sampling error, so that two models on the same rows can be told apart."""
 
 import warnings
 from dataclasses import dataclass

@@ -2,7 +2,7 @@
 
     python tests/saved_examples.py FOLDER
 
-adds the models that FOLDER lacks. It uses the public API alone, so any release can run it.
+adds the models that FOLDER lacks. It uses the public API alone.
 """
 
 import contextlib
@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.linear_model import Lasso, LinearRegression, LogisticRegression, Ridge, RidgeClassifier
@@ -40,6 +41,17 @@ import numpy, outfold, sklearn.linear_model
 LIFT = 0.01
 class Lifted(sklearn.linear_model.Ridge):
     def predict(self, X): return super().predict(X) + LIFT
+class Holder(sklearn.linear_model.Ridge):
+    def fit(self, X, y):
+        members = [sklearn.linear_model.Ridge()]
+        self.scores_ = outfold.out_of_fold(members, X, y, cv=2)
+        self.inner_ = outfold.StackerRegressor(members, 2).fit(X, y)
+        self.call_ = self.inner_.predict
+        return self
+    def predict(self, X): return self.call_(X)
+    def __setstate__(self, state):
+        vars(self).update(state)
+        self.width_ = self.inner_.n_features_in_ if "inner_" in state else None
 class Rounded(outfold.StackerRegressor):
     def predict(self, X): return numpy.round(super().predict(X), 1)
 """
@@ -83,6 +95,10 @@ def inputs(frame, features, target):
         X = X.to_numpy()
     elif container == "category":
         X = X.astype({"shop": "category"})
+    elif container == "sized":
+        X = X.assign(size=1 + X["day"] % 3)
+    if target == "bands":
+        return X, pd.cut(frame["y"], [0, 11, 12.5, 14, 99])
     if target == "labels":
         return X, (frame[["y", "z"]] > [12, 0]).astype(int).to_numpy()
     return X, frame[["y", "z"] if target == "both" else target]
@@ -133,6 +149,43 @@ def recipes():
                 extra_models={"own": make_pipeline(of.NumImputer(), squares, Ridge())},
             ),
             *("three", "y", {"sample_weight": 1 + np.arange(200) % 2}),
+        ),
+        "auto_actuarial": (
+            of.AutoStackRegressor(
+                None,
+                cv=2,
+                scoring="tweedie:1.3",
+                quantiles=[0.1, 0.9],
+                exposure_column="size",
+                monotone={"a": 1},
+                time_column="day",
+                time_gap=5,
+                learners=["linear"],
+            ),
+            *("numbers sized", "y"),
+        ),
+        "auto_two_targets": (clone(auto), "three", "both"),
+        "auto_rmsle": (clone(auto).set_params(scoring="rmsle"), "three", "y"),
+        "auto_class_weights": (
+            of.AutoStackClassifier(None, cv=2, scoring="balanced_accuracy", learners=["linear"]),
+            *("three", "three"),
+        ),
+        "auto_cut_points": (
+            of.AutoStackClassifier(None, cv=2, scoring="kappa", learners=["linear"]),
+            *("three", "bands"),
+        ),
+        "stacker_with_a_fold_of_one_class": (
+            of.StackerClassifier(
+                [GaussianNB()],
+                [(np.arange(1), np.arange(1, 100)), (np.arange(100), np.arange(100, 200))],
+                refit=False,
+            ),
+            *("three", "two"),
+        ),
+        "notebook_member_that_holds_ours": (
+            of.StackerRegressor([cells["Holder"]()], 2),
+            "three",
+            "y",
         ),
         "stacker_blend": (of.StackerRegressor(lines, cv=folds), "three", "y"),
         "stacker_meta_model": (
@@ -235,7 +288,9 @@ def observed(model, X, y):
     for name in ("predict", "predict_proba", "decision_function", "transform"):
         if hasattr(model, name):
             seen[name] = plain(getattr(model, name)(X[:6]))
-    if hasattr(model, "predict_interval") and not np.isnan(model.score_):
+    if getattr(model, "quantiles", None):
+        seen["predict_quantiles"] = plain(model.predict_quantiles(X[:6]))
+    if hasattr(model, "predict_interval") and not np.isnan(model.score_) and np.ndim(y) == 1:
         seen["predict_interval"] = plain(model.predict_interval(X[:6], 0.8))
     for name in (
         *("leaderboard_", "stacks_", "history_", "score_", "score_se_", "score_basis_", "verdict_"),

@@ -226,6 +226,4 @@ def test_the_learners_do_not_wait_for_a_worker_that_is_slow_to_start(monkeypatch
 
 def test_a_wrong_metric_is_answered_with_the_right_name():
     with pytest.raises(ValueError, match="Did you mean 'neg_mean_absolute_error'"):
-        AutoStackRegressor(scoring="mae").fit(*regression_table())
-    with pytest.raises(ValueError, match="Use 'f1_macro'"):
-        AutoStackClassifier(scoring="f1").fit(*class_table(3))
+        AutoStackRegressor(scoring="mean_absolute_error").fit(*regression_table())

@@ -9,12 +9,16 @@ from sklearn.neighbors import KNeighborsRegressor
 
 from outfold import StackerRegressor
 from outfold.core.blend_weights import (
-    absolute_loss_weights,
+    any_loss_weights,
     geometric_weights,
     log_loss_weights,
     squared_loss_weights,
 )
 from outfold.ensemble.combiners import Calibration
+
+
+def absolute_loss_weights(errors, row_weights):
+    return any_loss_weights(errors, np.zeros(len(errors)), row_weights, lambda a, b: np.abs(a - b))
 
 
 @pytest.mark.parametrize("seed", range(5))

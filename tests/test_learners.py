@@ -55,6 +55,8 @@ def test_the_nets_gradients_match_finite_differences(objective):
     network = Network(sizes, rng.normal(size=Network(sizes).flat.size))
     inputs, weights = rng.normal(size=(7, 4)), rng.random(7)
     truth = np.eye(3)[rng.integers(0, 3, 7)][:, :width]
+    if objective.link.name == "log":  # Positive targets, and outputs under the link's cap.
+        truth, network.flat[:] = truth + 0.5, network.flat / 2
     masks = [2.0 * (rng.random((7, 5)) < 0.7) for _ in range(2)]
 
     def loss(flat):

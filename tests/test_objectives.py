@@ -11,10 +11,20 @@ from sklearn.linear_model import Ridge
 from outfold import AutoStackRegressor, StackerRegressor
 from outfold.core import objectives
 from outfold.core.metrics import Metric
-from outfold.core.objectives import OBJECTIVES, Objective
+from outfold.core.objectives import (
+    OBJECTIVES,
+    Objective,
+    Pinball,
+    SignedPercentageError,
+    TweedieDeviance,
+)
 from outfold.core.tasks import Regression
 
-each_objective = pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda o: type(o).__name__)
+each_objective = pytest.mark.parametrize(
+    "objective",
+    [*OBJECTIVES, Pinball(0.9), SignedPercentageError(), TweedieDeviance(1.2)],
+    ids=lambda each: type(each).__name__,
+)
 
 
 def truth_for(objective, rng, n_rows=200):
@@ -48,23 +58,24 @@ def test_no_constant_beats_the_objectives_own(objective):
 
 
 @each_objective
-def test_its_own_solver_blends_as_well_as_the_general_one(objective):
+def test_it_blends_as_well_as_a_general_optimiser(objective):
     rng = np.random.default_rng(0)
     truth, weights = truth_for(objective, rng), rng.random(200)
     start = objective.link.invert(0.6 * truth + 0.4 * truth.mean(axis=0))
     blocks = [objective.link.apply(start + rng.normal(size=truth.shape) * s) for s in (0.5, 1, 1)]
-    own, general = (
-        weights @ objective.losses(np.stack(blocks, -1) @ solve(blocks, truth, weights), truth)
-        for solve in (objective.blend_weights, partial(Objective.blend_weights, objective))
-    )
-    assert_allclose(own, general, rtol=1e-3)
+
+    def loss(shares):
+        return weights @ objective.losses(np.stack(blocks, -1) @ shares, truth).sum(axis=1)
+
+    sums_to_one = {"type": "eq", "fun": lambda shares: shares.sum() - 1}
+    best = minimize(loss, np.full(3, 1 / 3), bounds=[(0, 1)] * 3, constraints=sums_to_one)
+    assert_allclose(loss(objective.blend_weights(blocks, truth, weights)), best.fun, rtol=1e-3)
 
 
 class UpperExpectile(Objective):
     """Squared error, with a prediction that is too low counting nine times."""
 
-    lightgbm = {"objective": "l2"}  # noqa: RUF012
-    serves = ("expectile",)
+    exact_scorers = ("expectile",)
 
     def losses(self, predicted, truth):
         return (predicted - truth) * self.gradient(predicted, truth) / 2
@@ -85,17 +96,19 @@ class Shifted(Ridge):
         return super().predict(X) + 3
 
 
-def test_one_class_and_one_line_train_learners_and_blends_for_a_new_loss(monkeypatch):
-    scoring = metrics.make_scorer(expectile_loss, greater_is_better=False)
-    (X, y), (new, truth) = regression_table(600), regression_table(600, seed=1)
-    models = (
-        AutoStackRegressor(None, cv=3, scoring=scoring, learners=["linear"], n_jobs=1),
-        StackerRegressor([Ridge(), Shifted()], scoring=scoring, n_jobs=1),
-    )
-    before = [expectile_loss(truth, model.fit(X, y).predict(new)) for model in models]
+@pytest.mark.parametrize(
+    "learner", ["linear", "lightgbm", "neural_net_short", "kernel_ridge", None]
+)
+def test_one_class_and_one_line_train_learners_and_blends_for_a_new_loss(learner, monkeypatch):
     monkeypatch.setattr(objectives, "OBJECTIVES", [*OBJECTIVES, UpperExpectile()])
-    after = [expectile_loss(truth, model.fit(X, y).predict(new)) for model in models]
-    assert (np.array(after) < 0.85 * np.array(before)).all()
+    (X, y), (new, truth) = regression_table(600), regression_table(600, seed=1)
+    model = AutoStackRegressor(None, cv=3, learners=[learner], n_jobs=1)
+    model = model if learner else StackerRegressor([Ridge(), Shifted()], n_jobs=1)
+    before, after = (
+        expectile_loss(truth, model.set_params(scoring=scoring).fit(X, y).predict(new))
+        for scoring in (None, "expectile")
+    )
+    assert after < 0.85 * before
 
 
 @pytest.mark.parametrize(
@@ -104,11 +117,11 @@ def test_one_class_and_one_line_train_learners_and_blends_for_a_new_loss(monkeyp
         ("neg_median_absolute_error", "median absolute error", True, "AbsoluteError"),
         (
             metrics.get_scorer("neg_mean_absolute_error"),
-            "mean absolute error",
+            "MAE",
             True,
             "AbsoluteError",
         ),
-        (metrics.make_scorer(metrics.r2_score), "r2 score", False, "SquaredError"),
+        (metrics.make_scorer(metrics.r2_score), "R²", False, "SquaredError"),
         (
             metrics.make_scorer(partial(metrics.max_error), greater_is_better=False),
             *("max error", True, "SquaredError"),

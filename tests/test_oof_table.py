@@ -14,7 +14,7 @@ from outfold.core.metrics import Metric, OOFColumn
 from outfold.ensemble.choosing import choose, choose_against_best_member
 from outfold.ensemble.combiners import NON_NEGATIVE, Blend, CombinerMethod
 from outfold.ensemble.oof_table import OOFTable
-from outfold.stacking import auto
+from outfold.stacking.auto import training
 
 
 class Average(CombinerMethod):
@@ -60,7 +60,7 @@ def test_a_choice_never_scores_under_the_best_member(seed):
 
 
 def test_autostack_takes_a_new_method_from_one_line(monkeypatch, tmp_path):
-    monkeypatch.setattr(auto, "AUTO_METHODS", [Average()])
+    monkeypatch.setattr(training, "AUTO_METHODS", [Average()])
     X, y = regression_table(400)
     twins = [BaggingRegressor(n_estimators=2), BaggingRegressor(n_estimators=2)]
     model = AutoStackRegressor(None, cv=3, learners=[], extra_models=twins).fit(X, y)

@@ -306,10 +306,11 @@ def test_probability_scorers_cope_with_rows_that_lack_a_rare_class(scoring):
     assert np.isfinite(search.score_)
 
 
-def test_a_candidate_that_the_scorer_cannot_take_comes_last():
+def test_a_candidate_that_the_scorer_cannot_take_is_out():
     X, _ = regression_table(300)
     counts = np.random.default_rng(0).poisson(np.exp(X[:, 0]))
     models = {"ridge": Ridge(), "poisson": PoissonRegressor(alpha=0)}
-    search = StackSearchRegressor(models, scoring="neg_mean_poisson_deviance").fit(X, counts)
-    assert search.leaderboard_.loc["ridge", "score"] == np.inf
+    with pytest.warns(UserWarning, match="'ridge' is out"):
+        search = StackSearchRegressor(models, scoring="neg_mean_poisson_deviance").fit(X, counts)
+    assert np.isnan(search.leaderboard_.loc["ridge", "score"])
     assert -search.score_ < 2

@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from outfold.evaluation import evaluate
     from outfold.execution.cache import cache_size, clear_cache
     from outfold.report import write_report
-    from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+    from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
     from outfold.stacking.out_of_fold import OutOfFold, out_of_fold
     from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
@@ -50,7 +50,7 @@ _HOMES = {
     "evaluation": ["evaluate"],
     "execution.cache": ["cache_size", "clear_cache"],
     "report": ["write_report"],
-    "stacking.auto": ["AutoStackClassifier", "AutoStackRegressor"],
+    "stacking.auto.estimators": ["AutoStackClassifier", "AutoStackRegressor"],
     "stacking.graph": ["GraphPipeline", "OutSamplerTransformer"],
     "stacking.out_of_fold": ["OutOfFold", "out_of_fold"],
     "stacking.search.estimators": ["StackSearchClassifier", "StackSearchRegressor"],

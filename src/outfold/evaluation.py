@@ -10,13 +10,16 @@ from sklearn import metrics
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.core.dataset import checked_weights, read_test_target
+from outfold.core.dataset import checked_weights, columns_for, read_test_target
+from outfold.core.decisions import Decision
 from outfold.core.metrics import Metric, Predictions
-from outfold.core.tasks import Classification, Multilabel, Regression, Task, is_binary
+from outfold.core.objectives import Pinball
+from outfold.core.scorer_names import label_of
+from outfold.core.tasks import Classification, Multilabel, Regression, Task
 from outfold.ensemble.combiners import Blend
 from outfold.ensemble.stack import BEST_MEMBER, UNSTACKED, Rival, Stack, for_one_table
 from outfold.members.introspection import class_name
-from outfold.stacking.base import StackModel, result_of
+from outfold.stacking.base import StackModel, parts_of, result_of
 from outfold.tables.containers import count_rows
 
 
@@ -27,7 +30,7 @@ class _Output:
     predictions: np.ndarray
     block: np.ndarray
     calibrated: bool = True
-    threshold: float = 0.5
+    decision: Decision | None = None
 
 
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
@@ -37,7 +40,9 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
         A row for "stack", one for its best member and, if it has a meta model, one for that model
         trained on the features alone. A graph gets only the first. The columns are MAE, RMSE and
         R², or log loss, ROC AUC (the mean over the classes, each against the rest) and accuracy,
-        and then the model's own `scoring` if it is none of these.
+        and then the model's own `scoring` if it is none of these. A quantile, as the metric or in
+        `quantiles`, has its pinball loss and the share of rows under it. With several targets,
+        "stack" is their mean, and each target's own rows follow.
         A figure that cannot be had is NaN, and the sentences in `.attrs["notes"]` say why.
         `.attrs["cautions"]` tells if these are training rows.
 
@@ -53,7 +58,36 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
         ['About 100% of the test rows are also training rows, ...']
     """
     check_is_fitted(model)
-    model = for_one_table(model)
+    result = result_of(model)
+    if result.targets:
+        table, target = _of_each_target(model, X, y, sample_weight)
+    else:
+        table, target = _of_one_target(model := for_one_table(model), X, y, sample_weight)
+    profile = result.profile
+    caution = profile.row_hashes and profile.overlap_caution(model._conform(X), target)
+    table.attrs["cautions"] = [caution] if caution else []
+    return table
+
+
+def _of_each_target(model: Any, X: Any, y: Any, weights: Any) -> tuple[pd.DataFrame, np.ndarray]:
+    parts = parts_of(model)
+    found = {
+        name: _of_one_target(for_one_table(parts[name]), X, column, weights)
+        for name, column in columns_for(list(parts), y).items()
+    }
+    tables = [each.set_axis(f"{name}: " + each.index) for name, (each, _) in found.items()]
+    mean = pd.DataFrame([each.iloc[0] for each in tables]).mean(skipna=False).to_frame("stack").T
+    table = pd.concat([mean, *tables]).rename_axis("model")
+    table.attrs["notes"] = [
+        f"{n}: {note}" for n, (t, _) in found.items() for note in t.attrs["notes"]
+    ]
+    return table, np.column_stack([target for _, target in found.values()])
+
+
+def _of_one_target(
+    model: Any, X: Any, y: Any, sample_weight: Any
+) -> tuple[pd.DataFrame, np.ndarray]:
+    """The scores, and the target as it was read."""
     result = result_of(model)
     metric = (result.metric or _metric_of(model, y)).in_users_units()
     task = metric.task
@@ -71,6 +105,15 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
     if metric.label not in rows["stack"] and metric.scoring != "roc_auc_ovr":
         for label, output in outputs.items():
             rows[label][metric.label] = _own_score(metric, X, target, output, weights)
+        if np.isnan(rows["stack"][metric.label]) and isinstance(task, Regression):
+            refusal = metric.refusal(target, "at position {}".format)
+            notes.append(refusal or f"These predictions have no finite {metric.label}.")
+    if isinstance(objective := metric.own_objective, Pinball):
+        for label, output in outputs.items():
+            rows[label] |= _of_quantile(objective.level, target, output.predictions, weights)
+    if result.quantiles:
+        for level, values in model.predict_quantiles(X).items():
+            rows["stack"] |= _of_quantile(level, target, values.to_numpy(), weights)
     table = pd.DataFrame(list(rows.values()), index=list(rows)).reindex(labels).rename_axis("model")
     notes += [
         f"The {label} gives no probabilities, so it has no log loss."
@@ -82,10 +125,7 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
     if np.isnan(rows["stack"].get("R²", 0.0)):
         notes.append("R² needs test rows with different targets.")
     table.attrs["notes"] = notes
-    profile = result.profile
-    caution = profile.row_hashes and profile.overlap_caution(model._conform(X), target)
-    table.attrs["cautions"] = [caution] if caution else []
-    return table
+    return table, target
 
 
 def _metric_of(model: Any, y: Any) -> Metric:
@@ -109,14 +149,14 @@ def _model_output(model: Any, task: Task, X: Any) -> _Output:
     predictions = np.asarray(model.predict(X))
     output = predictions if method == "predict" else getattr(model, method)(X)
     block = task.to_block(output, method, getattr(model, "classes_", None))
-    threshold = model.stack_.threshold if isinstance(model, StackModel) else 0.5
-    return _Output(predictions, block, not task.gives_margins(method), threshold)
+    decision = model.stack_.decision if isinstance(model, StackModel) else None
+    return _Output(predictions, block, not task.gives_margins(method), decision)
 
 
 def _rival_output(stack: Stack, rival: Rival, X: Any) -> _Output:
     block = stack.rival_block(rival, X)
-    predictions = stack.task.decide(block, stack.threshold if rival.calibrated else 0)
-    return _Output(predictions, block, rival.calibrated, stack.threshold)
+    predictions = stack.decide(block) if rival.calibrated else stack.task.decide(block, 0)
+    return _Output(predictions, block, rival.calibrated, stack.decision)
 
 
 def _own_score(
@@ -127,14 +167,27 @@ def _own_score(
     elif not output.calibrated:
         predicted = Predictions(output.block, margins=output.block)
     else:
-        cuts = np.full(len(target), output.threshold) if is_binary(metric.task) else None
-        predicted = Predictions(output.block, thresholds=cuts)
+        predicted = Predictions(output.block, decision=output.decision)
+    if metric.refusal(target, str):
+        return np.nan
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Few rows may leave precision undefined.
         try:
-            return metric.shown(metric.score(target, predicted, weights, X))
+            score = metric.score(target, predicted, weights, X)
         except ValueError:
             return np.nan
+    return metric.shown(score) if np.isfinite(score) else np.nan
+
+
+def _of_quantile(
+    level: float, target: np.ndarray, predicted: np.ndarray, weights: np.ndarray | None
+) -> dict[str, float]:
+    objective = Pinball(level)
+    loss, under = objective.losses(predicted, target), target <= predicted
+    return {
+        label_of(objective.name): float(np.average(loss, weights=weights)),
+        f"share under quantile {level}": float(np.average(under, weights=weights)),
+    }
 
 
 def _scores(
@@ -174,9 +227,8 @@ def _rivals_of(model: StackModel) -> list[Rival]:
     best, known = next(iter(model.result_.scored_members)), stack.combiner.calibrations
     if models := stack.members.get(best):
         calibrated = best in known or not models[0].gives_margins
-        rivals = [
-            Rival(BEST_MEMBER, best, {best: models}, Blend({best: 1.0}, known), "", calibrated)
-        ]
+        alone = Blend({best: 1.0}, known, scale=stack.combiner.scale)
+        rivals = [Rival(BEST_MEMBER, best, {best: models}, alone, "", calibrated)]
     else:
         rivals = [Rival(BEST_MEMBER, best, absence=f"the stack does not use it.{remedy}")]
     if stack.combiner.estimator is not None:

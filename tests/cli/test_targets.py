@@ -101,7 +101,7 @@ def test_a_saved_index_is_no_feature(flats, new, run):
 def test_the_first_column_of_a_file_without_a_header_is_a_feature(folder):
     sizes = np.random.default_rng(0).permutation(100)
     pd.DataFrame({"size": sizes, "y": sizes % 7}).to_csv("bare.csv", header=False, index=False)
-    data = prepare(folder / "bare.csv", FitOptions("column_2"), ReadOptions(header=0))
+    data = prepare(folder / "bare.csv", FitOptions(["column_2"]), ReadOptions(header=0))
     assert list(data.profile.columns) == ["column_1"]
 
 

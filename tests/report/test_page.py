@@ -54,7 +54,7 @@ def test_how_the_columns_were_read(report, regression):
         "area": ColumnFormat("number", ",", unit="m²"),
         "listed": ColumnFormat("date", dayfirst=True),
     }
-    source = SourceFile("Miete", None, formats, {"owner": "groups"})
+    source = SourceFile(["Miete"], None, formats, {"owner": "groups"})
     model.result_ = replace(model.result_, profile=replace(model.profile_, source=source))
     page = report(model)
     assert page.rows["columns"][1:4] == [

@@ -21,7 +21,7 @@ def run_demo() -> None:
         flats.iloc[:-5].to_csv("flats.csv", index=False)
         flats.iloc[-5:].to_csv("new_flats.csv", index=False)
         print(f"\n$ outfold fit flats.csv --target rent --time {_SECONDS}", flush=True)
-        options = FitOptions(target="rent", time=_SECONDS)
+        options = FitOptions(target=["rent"], time=_SECONDS)
         fit_file(Path("flats.csv"), options, ReadOptions())
         print(f"\n$ outfold predict {options.out} new_flats.csv", flush=True)
         predict_file(options.out, Path("new_flats.csv"), PredictOptions(), ReadOptions())

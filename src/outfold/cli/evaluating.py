@@ -1,5 +1,6 @@
 """`outfold evaluate`, and the test rows of `outfold fit --test`."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -11,7 +12,7 @@ from outfold.cli.options import EvaluateOptions, ReadOptions
 from outfold.cli.preparing import LabelledRows
 from outfold.cli.text import print_json, records, scores_text, tell
 from outfold.evaluation import evaluate
-from outfold.stacking.base import result_of
+from outfold.stacking.base import parts_of, result_of
 from outfold.storage.model_file import load
 from outfold.tables.profile import ColumnChanges, Profile, counted
 from outfold.tables.reading import ColumnFormat, read_file
@@ -25,13 +26,22 @@ def evaluate_file(
 ) -> None:
     model = load(model_path, trust=options.trust)
     profile = result_of(model).profile
-    if (source := profile.source) and options.target:  # The same target, under another name.
-        formats = source.formats | {options.target: source.formats[source.target]}
-        profile = replace(profile, source=replace(source, formats=formats))
-    target = options.target or (source.target if source else None)
-    if target is None:
-        raise ValueError(f"{model_path} does not name its target. Name the column with --target.")
-    rows = TestFile.read(path, reading, profile, target, getattr(model, "classes_", None))
+    parts, source = parts_of(model).values(), profile.source
+    targets = options.target or (source.targets if source else [])
+    if len(targets) != len(parts):
+        found = (
+            f"predicts {counted(len(parts), 'target')}" if targets else "does not name its target"
+        )
+        raise ValueError(f"{model_path} {found}. Name each column with --target.")
+    if source and set(targets) == set(source.targets):
+        targets = source.targets
+    elif source:  # The same targets, under other names.
+        renamed = {
+            new: source.formats[old] for new, old in zip(targets, source.targets, strict=True)
+        }
+        profile = replace(profile, source=replace(source, formats=source.formats | renamed))
+    classes = {n: getattr(part, "classes_", None) for n, part in zip(targets, parts, strict=True)}
+    rows = TestFile.read(path, reading, profile, classes)
     scores = rows.scores(model)
     if options.json:
         print_json(rows.as_json(scores))
@@ -45,7 +55,7 @@ class TestFile:
 
     name: str
     features: pd.DataFrame
-    target: pd.Series
+    target: pd.Series | pd.DataFrame
     weights: pd.Series | None
     unlabelled: int
     of_unknown_class: int
@@ -56,30 +66,35 @@ class TestFile:
         path: Path,
         reading: ReadOptions,
         profile: Profile,
-        target: str,
-        classes: np.ndarray | None,
+        classes: Mapping[str, np.ndarray | None],
     ) -> Self:
+        """`classes` has each target's name, and its classes if it has any."""
         source = profile.source
         table = read_file(path, **reading.as_keywords(), formats=source.formats if source else {})
         tell(f"Read {path.name}: {counted(len(table.frame), 'row')} to test on.")
         with naming_the_file(path):
-            require_columns([target, *(profile.columns if source else ())], table.frame.columns)
-            rows = LabelledRows.of(table, target, () if classes is None else classes.tolist())
+            require_columns([*classes, *(profile.columns if source else ())], table.frame.columns)
+            labels = {n: () if each is None else each.tolist() for n, each in classes.items()}
+            rows = LabelledRows.of(table, labels)
             weights = None
             if source and (weight := source.weight):
                 if weight in rows.frame:
                     weights = rows.weights(weight)
                 else:
                     tell(f"It has no column {weight!r}, so all of its rows weigh the same.")
-            values = rows.target
-            if classes is not None:
-                values = _as_classes(values, classes, table.formats[target])
+            columns = [
+                rows.targets[n]
+                if each is None
+                else _as_classes(rows.targets[n], each, table.formats[n])
+                for n, each in classes.items()
+            ]
+            values = pd.concat(columns, axis=1, join="inner").squeeze(axis=1)
         changes = ColumnChanges(profile)
         changes.count(table)
         for sentence in changes.sentences():
             tell(sentence)
         weights = None if weights is None else weights[values.index]
-        unknown = len(rows.target) - len(values)
+        unknown = len(rows.targets) - len(values)
         features = rows.frame.loc[values.index]
         return cls(path.name, features, values, weights, rows.unlabelled, unknown)
 

@@ -16,10 +16,18 @@ from sklearn.pipeline import Pipeline
 from outfold.cli.evaluating import TestFile
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.preparing import TrainingData, prepare
-from outfold.cli.text import leaderboard_text, print_json, stacks_text, summary_of, tell
-from outfold.core.dataset import Dataset
+from outfold.cli.text import (
+    leaderboard_text,
+    listed,
+    print_json,
+    quantiles_text,
+    stacks_text,
+    summary_of,
+    tell,
+)
+from outfold.core.dataset import Dataset, read_target
 from outfold.core.folds import Fold
-from outfold.core.metrics import FOR_MANY_CLASSES, SHORT_NAMES
+from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification
 from outfold.ensemble.result import FitResult
 from outfold.execution.jobs import MemberRun
@@ -27,7 +35,7 @@ from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import active_models, prepare_members
-from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.storage.model_file import save
 from outfold.tables.writing import check_ending, check_writable
@@ -39,6 +47,7 @@ _TRIAL_ROWS = 200
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
     _check_outputs(path, options)
+    _check_flags(options)
     data = prepare(path, options, reading)
     test = _test_rows(options.test, data, options, reading) if options.test else None
     with redirect_stdout(sys.stderr):  # A user's models may print.
@@ -80,13 +89,26 @@ def _check_outputs(path: Path, options: FitOptions) -> None:
         )
 
 
+def _check_flags(options: FitOptions) -> None:
+    needing_learners = {
+        "--quantiles": options.levels(),
+        "--exposure": options.exposure,
+        "--monotone": options.directions(),
+        "A second --target": len(set(options.target)) > 1,
+    }
+    for flag, is_given in needing_learners.items():
+        if is_given and options.models:
+            raise ValueError(f"{flag} needs the built-in learners. Leave --models out.")
+
+
 def _test_rows(
     path: Path, data: TrainingData, options: FitOptions, reading: ReadOptions
 ) -> TestFile:
-    classes = np.asarray(data.target.unique()) if data.task == "classification" else None
+    is_classes = data.task == "classification"
+    classes = {n: np.asarray(y.unique()) if is_classes else None for n, y in data.targets.items()}
     reading = replace(reading, sheet=options.test_sheet)
     try:
-        return TestFile.read(path, reading, data.profile, options.target, classes)
+        return TestFile.read(path, reading, data.profile, classes)
     except ValueError as error:
         raise ValueError(str(error).replace("(--sheet)", "(--test-sheet)")) from error
 
@@ -107,21 +129,36 @@ def _fitted(data: TrainingData, options: FitOptions, reading: ReadOptions) -> An
 
 
 def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
-    metric = (options.metric or "").lower()
-    scoring = SHORT_NAMES.get(metric, metric or None)
-    if data.task == "classification" and data.target.nunique() > 2:
-        scoring = FOR_MANY_CLASSES.get(scoring or "", scoring)
+    role = "regressor" if data.task == "regression" else "classifier"
+    task, _ = read_target(data.targets.iloc[:, 0], role)
     settings: dict[str, Any] = {
         "time_budget": options.time,
-        "scoring": scoring,
+        "scoring": options.metric and Metric.of(options.metric, task).scoring,
         "time_column": options.time_column,
+        "time_gap": options.gap,
         "n_jobs": options.jobs,
         "random_state": options.seed,
         "cache": options.cache,
         "client": options.scheduler,
         "verbose": 1,
     }
-    return settings | ({"target_transform": "log"} if options.log_target else {})
+    optional = {
+        "target_transform": "log" if options.log_target else None,
+        "pos_label": options.pos_label and _label(options.pos_label, data),
+        "quantiles": options.levels(),
+        "exposure_column": options.exposure,
+        "monotone": options.directions() or None,
+    }
+    return settings | {name: value for name, value in optional.items() if value is not None}
+
+
+def _label(written: str, data: TrainingData) -> Any:
+    labels = data.targets.iloc[:, 0].unique().tolist() if data.task == "classification" else []
+    for label in labels:
+        if str(label).casefold() == written.strip().casefold():
+            return label
+    known = f"The labels are {listed(labels)}." if labels else "It is for two classes."
+    raise ValueError(f"--pos-label {written!r} is no class of the target. {known}")
 
 
 def _result_text(result: FitResult) -> str:
@@ -131,7 +168,8 @@ def _result_text(result: FitResult) -> str:
         heading = f"The {label} of each meta model, with members and without. It can be too good:"
         parts += [f"{heading}\n{stacks_text(result.stacks)}"]
         parts += [f"The scores below rest on {result.score_basis}."]
-    return "\n\n".join([*parts, leaderboard_text(result.leaderboard), result.verdict or ""])
+    parts += [leaderboard_text(result.leaderboard), *quantiles_text(result), *result.rules]
+    return "\n\n".join([*parts, result.verdict or ""])
 
 
 def search_for(path: Path, data: TrainingData, settings: dict[str, Any]) -> Any:

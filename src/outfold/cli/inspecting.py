@@ -12,6 +12,7 @@ from outfold.cli.text import (
     leaderboard_text,
     listed,
     print_json,
+    quantiles_text,
     summary_of,
 )
 from outfold.stacking.base import result_of
@@ -48,8 +49,8 @@ def _as_text(facts: dict[str, Any], model: Any) -> str:
         lines.append(f"It loads only with --trust, since it holds {', '.join(facts['pickled'])}.")
     profile = result_of(model).profile
     if profile.source:
-        target, rows = profile.source.target, counted(profile.n_rows, "row")
-        lines.append(f"It predicts {target!r} by {facts['task']}, from {rows} of training.")
+        target, rows = listed(profile.source.targets), counted(profile.n_rows, "row")
+        lines.append(f"It predicts {target} by {facts['task']}, from {rows} of training.")
     if profile.is_parsed:
         lines.append(columns_text(profile, limit=None))
     elif facts["columns"]:
@@ -59,6 +60,11 @@ def _as_text(facts: dict[str, Any], model: Any) -> str:
         lines.append(f"Classes: {listed(facts['classes'], limit=None)}.")
     if facts["leaderboard"]:
         lines += ["", leaderboard_text(pd.DataFrame(facts["leaderboard"]).set_index("model"))]
+    if "threshold" in facts:
+        cut = f"its probability is above {facts['threshold']:.3g}"
+        lines += ["", f"It predicts {facts['pos_label']!r} where {cut}."]
+    for text in [*quantiles_text(result_of(model)), *result_of(model).rules]:
+        lines += ["", text]
     if facts["verdict"]:
         lines += ["", facts["verdict"]]
     return "\n".join(lines)

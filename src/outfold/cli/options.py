@@ -14,8 +14,9 @@ _READING = Group("Reading the file", sort_key=3)
 @Parameter(name="*", negative=())
 @dataclass
 class FitOptions:
-    target: str
-    """The column to predict. Rows without a value in it are left out."""
+    target: list[str]
+    """The column to predict. Rows without a value in it are left out. Repeat it for several
+    numbers, or several yes/no labels."""
 
     time: float | None = None
     """Seconds to train for. By default 60, or with --models, as long as the search takes."""
@@ -36,8 +37,19 @@ class FitOptions:
     """By default, words and two-valued columns are classes, and other numbers are quantities."""
 
     metric: str | None = None
-    """rmse, mae, r2, logloss, auc, accuracy, f1, or any scikit-learn scorer. By default rmse or
-    logloss."""
+    """What to train for: rmse, mae, r2, rmsle, mape, poisson, gamma, tweedie:1.5, quantile:0.9,
+    logloss, auc, average_precision, accuracy, balanced_accuracy, f1, mcc, kappa, or any
+    scikit-learn scorer. By default rmse or logloss."""
+    pos_label: str | None = None
+    """Of two classes, the one that f1, --monotone and --threshold are about. By default the rarer
+    or, with --monotone, the one that means yes."""
+    quantiles: Annotated[list[str], Parameter(consume_multiple=True)] = field(default_factory=list)
+    """Levels to predict as well, such as 0.1,0.5,0.9."""
+    exposure: str | None = None
+    """A column, such as years insured, that the prediction is proportional to."""
+    monotone: list[str] = field(default_factory=list)
+    """NAME=1 if no prediction may fall as that column grows, or NAME=-1 if none may rise. Repeat
+    it for more."""
 
     log_target: bool = False
     """Train on the log of the target, as suits prices. Results stay in its own units."""
@@ -57,6 +69,8 @@ class FitOptions:
     time_column: Annotated[str | None, _ROWS] = None
     """A column of dates or numbers that orders the rows. The score then holds for later rows."""
 
+    gap: Annotated[str | None, _ROWS] = None
+    """With --time-column, the time to keep between training and validation rows, such as 14D."""
     weight: Annotated[str | None, _ROWS] = None
     """A column that says how much each row counts, in training and in the scores."""
 
@@ -72,6 +86,30 @@ class FitOptions:
     scheduler: Annotated[str | None, _RUNNING] = None
     """The address of a Dask scheduler, on whose workers the members are fitted."""
 
+    def levels(self) -> list[float] | None:
+        written = [level for each in self.quantiles for level in each.replace(",", " ").split()]
+        try:
+            levels = [float(level) for level in written]
+        except ValueError:
+            levels = [-1.0]
+        if not all(0 < level < 1 for level in levels):
+            raise ValueError(
+                "--quantiles takes levels between 0 and 1, such as 0.1,0.5,0.9, "
+                f"not {' '.join(self.quantiles)!r}."
+            )
+        return levels or None
+
+    def directions(self) -> dict[str, int]:
+        ways, directions = {"1": 1, "+1": 1, "-1": -1, "0": 0}, {}
+        for each in self.monotone:
+            name, _, way = (part.strip() for part in each.rpartition("="))
+            if not name or way not in ways:
+                raise ValueError(
+                    f"--monotone takes NAME=1 or NAME=-1, one at a time, not {each!r}."
+                )
+            directions[name] = ways[way]
+        return directions
+
 
 @Parameter(name="*", negative=())
 @dataclass
@@ -85,6 +123,8 @@ class PredictOptions:
     proba: bool = False
     """Add the probability of each class."""
 
+    threshold: float | None = None
+    """Of two classes, predict the positive one where its probability is above this."""
     interval: float | None = None
     """Add a lower and an upper bound that hold this share of the true values, such as 0.9."""
 
@@ -105,8 +145,9 @@ class ModelOptions:
 @Parameter(name="*", negative=())
 @dataclass
 class EvaluateOptions(ModelOptions):
-    target: str | None = None
-    """The column of true values. By default, the one that the model was trained to predict."""
+    target: list[str] = field(default_factory=list)
+    """The column of true values. By default, the one that the model was trained to predict. Repeat
+    it for a model of several."""
 
 
 @Parameter(name="*", group=_READING)

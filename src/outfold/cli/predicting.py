@@ -11,10 +11,10 @@ import pandas as pd
 from outfold.cli.options import PredictOptions, ReadOptions
 from outfold.cli.text import tell
 from outfold.ensemble.stack import for_one_table
-from outfold.stacking.base import result_of
+from outfold.stacking.base import StackClassifier, parts_of, result_of
 from outfold.storage.model_file import load
 from outfold.tables.containers import unique_names
-from outfold.tables.profile import ColumnChanges, counted
+from outfold.tables.profile import ColumnChanges, Profile, counted
 from outfold.tables.reading import Pieces
 from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
@@ -36,9 +36,13 @@ def predict_file(
         check_ending("--out", options.out, ".csv", ".tsv", ".parquet")
     model = load(model_path, trust=options.trust)
     _check_outputs(model, options)
+    parts = parts_of(model)
+    for part in parts.values() if options.threshold is not None else ():
+        part.threshold_ = options.threshold
+        tell(f"Predicting {str(part.pos_label_)!r} above a probability of {options.threshold:g}.")
     source = result_of(model).profile.source
     pieces = Pieces(path, **reading.as_keywords(), formats=source.formats if source else None)
-    output = _predicted(model, pieces, options)
+    output = _predicted(parts, result_of(model).profile, pieces, options)
     if options.out is None:
         write_text(output, sys.stdout)
         return
@@ -69,6 +73,10 @@ def _check_outputs(model: Any, options: PredictOptions) -> None:
         raise ValueError(f"This {type(model).__name__} transforms tables. It makes no predictions.")
     if options.proba and not hasattr(model, "predict_proba"):
         raise ValueError("--proba needs a model that gives probabilities of classes. Leave it out.")
+    if options.threshold is not None:
+        is_ours = isinstance(model, StackClassifier) and hasattr(model, "predict_proba")
+        if not (is_ours and hasattr(model, "threshold_")):
+            raise ValueError("--threshold needs a stack that gives probabilities of two classes.")
     if options.interval is not None:
         if not hasattr(model, "predict_interval"):
             raise ValueError("--interval needs a regression from AutoStack or a search.")
@@ -78,15 +86,22 @@ def _check_outputs(model: Any, options: PredictOptions) -> None:
             )
 
 
-def _predicted(model: Any, pieces: Pieces, options: PredictOptions) -> Iterator[pd.DataFrame]:
+def _predicted(
+    parts: dict[Any, Any], profile: Profile, pieces: Pieces, options: PredictOptions
+) -> Iterator[pd.DataFrame]:
     """Each piece with its predictions. Its own cells stay as they stood in the file."""
-    changes, n_rows, n_empty = ColumnChanges(result_of(model).profile), 0, 0
+    changes, n_rows, n_empty = ColumnChanges(profile), 0, 0
     for piece in pieces:
         kept = _kept_columns(options.keep, list(piece.cells))
         changes.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
-        names, outputs = zip(*_outputs(for_one_table(model), piece.frame, options), strict=True)
+        found = [
+            (name if len(parts) == 1 else f"{name}_{target}", values)
+            for target, part in parts.items()
+            for name, values in _outputs(for_one_table(part), piece.frame, options)
+        ]
+        names, outputs = zip(*found, strict=True)
         yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
     for sentence in changes.sentences():
         tell(sentence)
@@ -112,5 +127,8 @@ def _outputs(
     if options.interval is not None:
         bounds = model.predict_interval(frame, options.interval)
         yield from zip(("lower", "upper"), bounds.T, strict=True)
+    if result_of(model).quantiles:
+        for level, values in model.predict_quantiles(frame).items():
+            yield f"quantile_{level}", values.to_numpy()
     for column in np.asarray(model.predict(frame)).reshape(len(frame), -1).T:
         yield "prediction", column

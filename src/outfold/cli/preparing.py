@@ -1,6 +1,6 @@
 """From a file to what `fit` trains on. Each decision is shown before the work starts."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
@@ -11,6 +11,9 @@ import pandas as pd
 from outfold.cli.options import FitOptions, ReadOptions
 from outfold.cli.text import columns_text, formats_text, giveaway_warnings, listed, tell
 from outfold.core.dataset import read_target
+from outfold.core.metrics import Metric
+from outfold.core.scorer_names import is_for_classes, name_of
+from outfold.stacking.auto.constraints import Constraints
 from outfold.tables.profile import Profile, SourceFile, counted
 from outfold.tables.reading import ColumnFormat, Reading, read_file
 from outfold.tables.reading.cells import (
@@ -30,6 +33,7 @@ NO_LABEL = frozenset(
     if cell.lower() not in ("none", "nil", "missing", "unknown")
 )
 _MAX_LABELS = 12
+_MAX_NUMBERED_CLASSES = 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,30 +41,17 @@ class LabelledRows:
     """The index holds each row's place in the table. `unlabelled` counts the rows left out."""
 
     frame: pd.DataFrame
-    target: pd.Series
+    targets: pd.DataFrame
     unlabelled: int
 
     @classmethod
-    def of(cls, table: Reading, target: str, classes: Collection[object] = ()) -> Self:
-        """The rows that have a target. `NA` and the like are none, unless among `classes`."""
-        values = table.frame[target]
-        known = np.isfinite(values) if values.dtype.kind == "f" else values.notna()
-        no_label = values.isin(NO_LABEL.difference(classes)) & (values.dtype == "str")
-        known &= ~no_label
+    def of(cls, table: Reading, classes: Mapping[str, Collection[object]]) -> Self:
+        """The rows that have every target. `NA` and the like are none, unless among its classes."""
+        known = np.logical_and.reduce([_has_label(table, *each) for each in classes.items()])
         if not known.any():
-            raise ValueError(f"No row has a value of the target {target!r}.")
-        unlabelled, unreadable = int((~known).sum()), table.unreadable.get(target, 0)
-        if empty := unlabelled - unreadable:
-            tell(f"Left out {counted(empty, 'row')} without a value of {target!r}.")
-        if no_label.any():
-            tell(
-                f"That includes {listed(values[no_label].unique().tolist())}. To train on such a "
-                f'class, pass --column-kinds "{target}=category".'
-            )
-        if unreadable:
-            kind = table.formats[target].kind
-            tell(f"Left out {counted(unreadable, 'row')} whose {target!r} is no readable {kind}.")
-        return cls(table.frame.drop(columns=target)[known], values[known], unlabelled)
+            raise ValueError(f"No row has a value of every target: {listed(list(classes))}.")
+        frame = table.frame[known]
+        return cls(frame.drop(columns=list(classes)), frame[list(classes)], int((~known).sum()))
 
     def complete_column(self, name: str, role: str) -> pd.Series:
         column = self.frame[name]
@@ -68,7 +59,7 @@ class LabelledRows:
             missing = counted(column.isna().sum(), "missing value")
             raise ValueError(
                 f"The {role} column {name!r} has {missing}, first in "
-                f"data row {column.isna().idxmax() + 1}. Give every row a {role}."
+                f"data row {column.isna().idxmax() + 1}. Give every row its {role}."
             )
         return column
 
@@ -76,6 +67,14 @@ class LabelledRows:
         """Letter case never parts a group: to join two is harmless, but to split one leaks."""
         column = self.complete_column(name, "group")
         return map_distinct(column, level_spelling, "str") if column.dtype == "str" else column
+
+    def check_exposure(self, name: str) -> None:
+        column = self.complete_column(name, "exposure")
+        if column.dtype.kind in "iuf" and (refused := ~(np.isfinite(column) & (column > 0))).any():
+            raise ValueError(
+                f"The exposure column {name!r} is {column[refused].iloc[0]:g} in data row "
+                f"{refused.idxmax() + 1}. Every training row needs an exposure above 0."
+            )
 
     def weights(self, name: str) -> pd.Series:
         column = self.complete_column(name, "weight")
@@ -87,17 +86,42 @@ class LabelledRows:
         return column
 
 
+def _has_label(table: Reading, target: str, classes: Collection[object]) -> np.ndarray:
+    values = table.frame[target]
+    known = np.isfinite(values) if values.dtype.kind == "f" else values.notna()
+    no_label = values.isin(NO_LABEL.difference(classes)) & (values.dtype == "str")
+    known &= ~no_label
+    if not known.any():
+        raise ValueError(f"No row has a value of the target {target!r}.")
+    unreadable = table.unreadable.get(target, 0)
+    if empty := int((~known).sum()) - unreadable:
+        tell(f"Left out {counted(empty, 'row')} without a value of {target!r}.")
+    if no_label.any():
+        tell(
+            f"That includes {listed(values[no_label].unique().tolist())}. To train on such a "
+            f'class, pass --column-kinds "{target}=category".'
+        )
+    if unreadable:
+        kind = table.formats[target].kind
+        tell(f"Left out {counted(unreadable, 'row')} whose {target!r} is no readable {kind}.")
+    return known.to_numpy(dtype=bool)
+
+
 @dataclass(frozen=True, eq=False)
 class TrainingData:
     """`features` still holds the columns that were found to be of no use."""
 
     features: pd.DataFrame
-    target: pd.Series
+    targets: pd.DataFrame
     weights: pd.Series | None
     groups: pd.Series | None
     task: str
     profile: Profile
     unlabelled: int
+
+    @property
+    def target(self) -> pd.Series | pd.DataFrame:
+        return self.targets.squeeze(axis=1)
 
 
 def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingData:
@@ -112,11 +136,18 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
     for name, count in table.unreadable.items():
         tell(f"Column {name!r}: {counted(count, 'unreadable cell')}, taken as missing.")
 
-    is_declared = options.target in reading.kinds()
-    rows = LabelledRows.of(table, options.target, NO_LABEL if is_declared else ())
-    if not is_declared and options.task != "classification":
-        _refuse_words_among_numbers(rows.target)
-    task, target = _task_and_target(rows.target, table.cells[options.target], options)
+    declared = reading.kinds()
+    rows = LabelledRows.of(table, {n: NO_LABEL if n in declared else () for n in options.target})
+    for name, column in rows.targets.items():
+        if name not in declared and options.task != "classification":
+            _refuse_words_among_numbers(column)
+    task, reason = _choose_task(rows.targets, options)
+    targets = pd.DataFrame(
+        {
+            n: _target(each, table.cells[n], task, reason, options)
+            for n, each in rows.targets.items()
+        }
+    )
     weights = rows.weights(options.weight) if options.weight else None
     groups = rows.groups(options.group) if options.group else None
     set_aside = dict.fromkeys(options.drop, "--drop") | {
@@ -127,10 +158,14 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
     features = rows.frame.drop(columns=list(set_aside))
     if options.time_column:
         rows.complete_column(options.time_column, "time")
-    kinds = {name: kind for name, kind in reading.kinds().items() if name in features}
+    if options.exposure:
+        rows.check_exposure(options.exposure)
+    rules = Constraints(options.exposure, options.directions())
+    kinds = rules.kinds(features) | {n: kind for n, kind in declared.items() if n in features}
     time_column, classes = options.time_column, task == "classification"
+    values = np.column_stack([np.asarray(each) for _, each in targets.items()])
     profile = Profile.parsed(
-        features, np.asarray(target), classes, kinds, time_column, [time_column]
+        features, values, classes, kinds, time_column, [time_column, *rules.columns]
     )
     if not profile.columns:
         reasons = ", ".join(f"{name!r}: {reason}" for name, reason in profile.left_out.items())
@@ -138,22 +173,21 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
             f"No column is left to predict from{f' ({reasons})' if reasons else ''}. "
             "Add columns, or keep one by naming it in --column-kinds."
         )
-    needed = {*profile.columns, options.target, options.weight}
+    needed = {*profile.columns, *options.target, options.weight}
     formats = {name: format for name, format in table.formats.items() if name in needed}
-    profile = replace(
-        profile, source=SourceFile(options.target, options.weight, formats, set_aside)
-    )
+    profile = replace(profile, source=SourceFile(list(targets), options.weight, formats, set_aside))
     tell(columns_text(profile))
     for warning in giveaway_warnings(profile):
         tell(warning)
-    return TrainingData(features, target, weights, groups, task, profile, rows.unlabelled)
+    return TrainingData(features, targets, weights, groups, task, profile, rows.unlabelled)
 
 
 def _named_columns(options: FitOptions) -> list[str]:
     """The columns that flags name. Each can play one part."""
     flags: dict[str, str] = {}
     for flag, name in [
-        ("--target", options.target),
+        *(("--target", name) for name in options.target),
+        ("--exposure", options.exposure),
         ("--group", options.group),
         ("--weight", options.weight),
         ("--time-column", options.time_column),
@@ -162,6 +196,9 @@ def _named_columns(options: FitOptions) -> list[str]:
         is_redundant = flag == "--drop" and name in (options.group, options.weight)
         if name is not None and flags.setdefault(name, flag) != flag and not is_redundant:
             raise ValueError(f"{flags[name]} and {flag} both name {name!r}. Leave one out.")
+    for name in options.directions():
+        if flags.setdefault(name, "--time-column") != "--time-column":
+            raise ValueError(f"{flags[name]} and --monotone both name {name!r}. Leave one out.")
     return list(flags)
 
 
@@ -178,18 +215,44 @@ def _refuse_words_among_numbers(target: pd.Series) -> None:
         )
 
 
-def _task_and_target(
-    target: pd.Series, cells: pd.Series, options: FitOptions
-) -> tuple[str, pd.Series]:
-    if target.dtype.kind == "M":
+def _choose_task(targets: pd.DataFrame, options: FitOptions) -> tuple[str, str]:
+    """The task, and the reason for it."""
+    for name, target in targets.items():
+        if target.dtype.kind == "M":
+            raise ValueError(f"The target {name!r} holds dates. Predict a number of days instead.")
+    metric = options.metric and name_of(options.metric)
+    distinct, are_numbers = targets.nunique(), [each.kind in "iuf" for each in targets.dtypes]
+    if options.task:
+        return options.task, "as asked"
+    if all(are_numbers) and (metric or options.exposure or options.quantiles):
+        if not (metric and is_for_classes(metric)):
+            return "regression", "since it holds numbers"
+        if distinct.max() <= _MAX_NUMBERED_CLASSES:
+            return "classification", f"since {options.metric} is a metric for classes"
+    if all(are_numbers) and distinct.max() > 2:
+        hint = " (if they are classes, pass --task classification)" if distinct.max() <= 20 else ""
+        return "regression", f"since it holds numbers{hint}"
+    if len(distinct) > 1 and distinct.max() > 2:
         raise ValueError(
-            f"The target {target.name!r} holds dates. Predict a number of days instead."
+            f"Several targets must be all numbers or all yes/no labels, but {distinct.idxmax()!r} "
+            f"has {distinct.max():,} values and {targets.columns[are_numbers.index(False)]!r} is "
+            "no number. Fit one model for each."
         )
-    task, reason = (options.task, "as asked") if options.task else _choose_task(target)
+    return "classification", f"since it has {distinct.max():,} labels"
+
+
+def _target(
+    target: pd.Series, cells: pd.Series, task: str, reason: str, options: FitOptions
+) -> pd.Series:
+    """One target as it is to be learnt, checked against the task and the metric."""
     if task == "regression":
-        read_target(target, "regressor", "log" if options.log_target else None)
-    elif options.log_target:
-        raise ValueError("--log-target is for regression, but the target holds classes.")
+        learnt, values = read_target(target, "regressor", "log" if options.log_target else None)
+        metric = Metric.of(options.metric, learnt)
+        if refusal := metric.refusal(values, lambda at: f"in data row {target.index[at] + 1}"):
+            raise ValueError(f"Column {target.name!r}: {refusal}")
+    elif flags := [f for f in ("log_target", "quantiles", "exposure") if getattr(options, f)]:
+        flag = flags[0].replace("_", "-")
+        raise ValueError(f"--{flag} is for regression, but the target holds classes.")
     else:
         target = _as_labels(target, cells[target.index])
         read_target(target, "classifier")
@@ -197,15 +260,7 @@ def _task_and_target(
     if task == "classification":
         counts = [f"{label!r} ({n:,})" for label, n in target.value_counts().items()]
         tell(f"  labels: {', '.join(counts[:_MAX_LABELS])}{', ...' * (len(counts) > _MAX_LABELS)}")
-    return task, target
-
-
-def _choose_task(target: pd.Series) -> tuple[str, str]:
-    distinct = target.nunique()
-    if target.dtype.kind not in "iuf" or distinct == 2:
-        return "classification", f"since it has {distinct:,} labels"
-    hint = " (if they are classes, pass --task classification)" if distinct <= 20 else ""
-    return "regression", f"since it holds numbers{hint}"
+    return target
 
 
 def _as_labels(target: pd.Series, cells: pd.Series) -> pd.Series:
@@ -217,4 +272,5 @@ def _as_labels(target: pd.Series, cells: pd.Series) -> pd.Series:
         and ((target % 1 == 0) & (target.abs() < LARGEST_EXACT_FLOAT)).all()
     ):
         return target.astype("int64")
-    return as_text(cells).groupby(target).transform("first")
+    spellings = as_text(cells).groupby(target).first()  # In the order of their values.
+    return target.map(spellings).astype(pd.CategoricalDtype(spellings, ordered=True))

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
-from outfold.ensemble.result import figure
-from outfold.stacking.base import result_of
+from outfold.ensemble.result import FitResult, figure
+from outfold.stacking.base import StackClassifier, result_of
 from outfold.tables.profile import Profile, counted
 from outfold.tables.reading import ColumnFormat
 
@@ -80,6 +80,18 @@ def leaderboard_text(leaderboard: pd.DataFrame) -> str:
     return _table("model", leaderboard.index, figures, leaderboard["status"])
 
 
+def quantiles_text(result: FitResult) -> list[str]:
+    """A table of the quantiles' scores, if the model has any."""
+    if not result.quantiles:
+        return []
+    scores = result.quantile_scores
+    figures = {
+        "pinball loss": _cells(scores["pinball loss"], figure),
+        "share under": _cells(scores["share under"], "{:.1%}".format),
+    }
+    return [_table("quantile", map(str, scores.index), figures)]
+
+
 def stacks_text(stacks: pd.DataFrame) -> str:
     figures = {
         "selection score": _cells(stacks["selection_score"], figure),
@@ -115,12 +127,18 @@ def all_left_out(profile: Profile) -> dict[Any, str]:
 def summary_of(model: Any) -> dict[str, Any]:
     """A model's result as plain values, for `--json`. An error is positive."""
     summary: dict[str, Any] = {"model": type(model).__name__, "task": "regression"}
-    if is_classifier(model):
-        summary |= {"task": "classification", "classes": np.asarray(model.classes_).tolist()}
     result = result_of(model)
+    if is_classifier(model):
+        summary["task"] = "classification"
+    if is_classifier(model) and not result.targets:
+        labels = np.asarray(model.classes_).tolist()
+        summary["classes"] = [
+            str(each) if isinstance(each, pd.Interval) else each for each in labels
+        ]
     profile = result.profile
     if profile.source:
-        summary["target"] = profile.source.target
+        targets = profile.source.targets
+        summary["target"] = targets if len(targets) > 1 else targets[0]
     if profile.is_parsed:
         summary |= {
             "rows": profile.n_rows,
@@ -137,6 +155,19 @@ def summary_of(model: Any) -> dict[str, Any]:
             "standard_error": float(result.score_se) if np.isfinite(result.score_se) else None,
             "verdict": result.verdict,
             "notes": result.notes,
+            "rules": result.rules,
             "leaderboard": leaderboard,
+        }
+    if result.quantiles:
+        summary["quantiles"] = records(result.quantile_scores)
+    if result.targets:
+        summary["scores"] = {
+            str(name): records(each.leaderboard)[0]["score"]
+            for name, each in result.targets.items()
+        }
+    if isinstance(model, StackClassifier) and hasattr(model, "threshold_") and not result.targets:
+        summary |= {
+            "pos_label": summary["classes"][model.classes_.tolist().index(model.pos_label_)],
+            "threshold": model.threshold_,
         }
     return summary

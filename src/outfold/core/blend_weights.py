@@ -1,7 +1,7 @@
 """The solvers behind blends. Each takes a column for each member, and a weight for each row.
 
-Squared, absolute and log loss all come down to one exact solver, `squared_loss_weights`, so their
-weights are non-negative, sum to 1, and are exactly 0 for unused members.
+Every loss comes down to one exact solver, `squared_loss_weights`, so the weights are non-negative,
+sum to 1, and are exactly 0 for unused members.
 """
 
 from collections.abc import Callable
@@ -25,18 +25,25 @@ def squared_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndar
     return scaled / size / (scaled / size).sum()
 
 
-def absolute_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
-    """Iteratively reweighted least squares."""
+def any_loss_weights(
+    values: np.ndarray,
+    truth: np.ndarray,
+    row_weights: np.ndarray,
+    losses: Callable[[np.ndarray, np.ndarray], np.ndarray],
+) -> np.ndarray:
+    """Iteratively reweighted least squares, for a loss that is least where `values` are right."""
+    errors = values - truth[:, None]
     start = squared_loss_weights(errors, row_weights)
-    floor = 1e-4 * np.abs(errors @ start).mean() + 1e-100
-    return _descend(
-        start,
-        loss=lambda w: row_weights @ np.abs(errors @ w),
-        propose=lambda w: squared_loss_weights(
-            errors, row_weights / np.maximum(np.abs(errors @ w), floor)
-        ),
-        tolerance=1e-7,
-    )
+    floor = 1e-5 * np.abs(errors @ start).mean() + 1e-100
+
+    def propose(weights: np.ndarray) -> np.ndarray:
+        """Weigh each squared error so that it pulls as hard as the loss does."""
+        predicted, error = values @ weights, errors @ weights
+        rise = losses(predicted, truth) - losses(predicted - 1e-3 * error, truth)
+        pull = np.maximum(rise, 0) / np.maximum(np.abs(error), floor) ** 2
+        return squared_loss_weights(errors, row_weights * pull)
+
+    return _descend(start, lambda w: row_weights @ losses(values @ w, truth), propose, 1e-7)
 
 
 def log_loss_weights(likelihoods: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
@@ -75,21 +82,6 @@ def geometric_weights(logs: np.ndarray, truth: np.ndarray, row_weights: np.ndarr
     start, bounds = np.full(len(logs), 1 / len(logs)), [(0, None)] * len(logs)
     options = {"ftol": 1e-6, "maxfun": 30}
     return minimize(loss_and_gradient, start, jac=True, bounds=bounds, options=options).x
-
-
-def any_loss_weights(loss: Callable[[np.ndarray], float], n_members: int) -> np.ndarray:
-    """A general optimiser, for a loss that has no solver of its own."""
-    start = np.full(n_members, 1 / n_members)
-    scale = abs(loss(start)) or 1.0
-    sums_to_one = {"type": "eq", "fun": lambda weights: weights.sum() - 1}
-    best = minimize(
-        lambda weights: loss(weights) / scale,
-        start,
-        bounds=[(0, 1)] * n_members,
-        constraints=sums_to_one,
-        tol=1e-9,
-    )
-    return _without_tiny_weights(best.x)
 
 
 def _descend(

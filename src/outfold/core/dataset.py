@@ -6,21 +6,23 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
 from outfold.core.tasks import Classification, Multilabel, Regression, Task
+from outfold.core.time_order import time_order
 from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
 from outfold.tables.limits import check_classes, check_columns, check_rows
-from outfold.tables.reading import infer_format
-from outfold.tables.schema import require_columns
+
+# Fractions such as half stars are classes only if they are few, and repeat.
+_MAX_FRACTIONAL_CLASSES = 50
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`y` is the target as members get it; `target` is the user's, as an array.
 
-    `times` ranks the rows in time, where splits must only look forward.
+    `times` ranks the rows in time, where splits must only look forward. Under a time gap,
+    `cutoffs` has for each row the latest of those ranks that may be trained on to predict it.
     """
 
     X: Any
@@ -31,6 +33,7 @@ class Dataset:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     X_test: Any = None
+    cutoffs: np.ndarray | None = None
 
     @classmethod
     def checked(
@@ -42,6 +45,7 @@ class Dataset:
         groups: Any = None,
         target_transform: str | None = None,
         time_column: Any = None,
+        time_gap: Any = None,
     ) -> Self:
         """Build a dataset from a user's arguments, or say what is wrong with them."""
         X = sliceable(X)
@@ -53,9 +57,9 @@ class Dataset:
             y = target
         elif isinstance(y, pd.Series) and y.dtype == object and target.dtype != object:
             y = _target_like(y, target)  # As `dropna` leaves booleans. No member would take them.
-        times = None if time_column is None else time_ranks(X, time_column)
+        times, cutoffs = time_order(X, time_column, time_gap)
         weights, groups = checked_weights(sample_weight, len(target)), _checked_groups(groups)
-        return cls(X, y, target, task, weights, groups, times)
+        return cls(X, y, target, task, weights, groups, times, cutoffs=cutoffs)
 
     def like(self, X: Any, y: Any) -> "Dataset":
         """Further rows for the same task."""
@@ -81,7 +85,7 @@ class Dataset:
         )
 
     def take(self, rows: Rows) -> Self:
-        parts = ("X", "y", "target", "weights", "groups", "times")
+        parts = ("X", "y", "target", "weights", "groups", "times", "cutoffs")
         return replace(self, **{part: take_rows(getattr(self, part), rows) for part in parts})
 
 
@@ -114,23 +118,6 @@ def _target_like(y: Any, values: np.ndarray) -> Any:
     return values
 
 
-def time_ranks(X: Any, name: Any) -> np.ndarray:
-    frame = to_pandas(X)
-    require_columns([name], frame.columns)
-    column = frame[name]
-    if column.dtype.kind == "O" and not isinstance(column.dtype, pd.PeriodDtype):
-        format = infer_format(column)
-        if format.kind not in ("date", "number"):
-            raise ValueError(f"The time column {name!r} must hold dates or numbers.")
-        column = format.parse(column)
-    if column.hasnans:
-        raise ValueError(
-            f"The time column {name!r} is missing at position {column.isna().argmax()}. "
-            "Give every row a time."
-        )
-    return pd.factorize(column, sort=True)[0]
-
-
 def checked_weights(sample_weight: Any, n_rows: int) -> np.ndarray | None:
     if sample_weight is None:
         return None
@@ -157,6 +144,27 @@ def _checked_groups(groups: Any) -> np.ndarray | None:
     return values
 
 
+def target_columns(y: Any) -> dict[Any, Any]:
+    """The columns of a target that has several, by name or position. Or else `{None: y}`."""
+    table = y if y is None or hasattr(y, "shape") else np.array(y, dtype=object)
+    if len(getattr(table, "shape", ())) != 2 or table.shape[1] < 2:
+        return {None: y}
+    frame = to_pandas(table).infer_objects()
+    if frame.columns.has_duplicates:
+        raise ValueError("y has two columns of the same name. Rename or drop one.")
+    return dict(frame.items())
+
+
+def columns_for(targets: list[Any], y: Any) -> dict[Any, Any]:
+    """The test values of each of these targets: by name if `y` has those, or else by position."""
+    columns = target_columns(y)
+    if set(targets) <= columns.keys():
+        return {name: columns[name] for name in targets}
+    if len(columns) != len(targets) or set(targets) & columns.keys():
+        raise ValueError(f"The test target must have a column for each of {targets}.")
+    return dict(zip(targets, columns.values(), strict=True))
+
+
 def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, np.ndarray]:
     """Check a target, and return its task and its values as an array."""
     if y is None:
@@ -176,7 +184,7 @@ def read_target(y: Any, role: str, transform: str | None = None) -> tuple[Task, 
         )
     if role == "regressor":
         return _regression(values, transform)
-    return _classification(values), values
+    return _classification(values, getattr(y, "dtype", None)), values
 
 
 def read_test_target(y: Any, n_rows: int, task: Task) -> np.ndarray:
@@ -235,7 +243,7 @@ def _regression(values: np.ndarray, transform: str | None) -> tuple[Task, np.nda
     return Regression(1 if values.ndim == 1 else values.shape[1], offset), values
 
 
-def _classification(values: np.ndarray) -> Task:
+def _classification(values: np.ndarray, dtype: Any) -> Task:
     if values.ndim == 2:
         if not np.isin(values, (0, 1)).all():
             raise ValueError(
@@ -247,12 +255,22 @@ def _classification(values: np.ndarray) -> Task:
         classes = np.sort(pd.unique(values)).astype(values.dtype)
     except TypeError:
         raise ValueError("The target mixes text and numbers. Convert it to one type.") from None
-    # Repeated, or scikit-learn would warn that every label is unique.
-    kind = type_of_target(classes.repeat(3))
-    if kind not in ("binary", "multiclass"):
+    task = Classification(classes, _given_ranks(classes, dtype))
+    repeats = len(classes) <= min(_MAX_FRACTIONAL_CLASSES, len(values) / 2)
+    is_known = isinstance(classes[0], pd.Interval) or (classes.dtype.kind == "f" and repeats)
+    if task.needs_codes and not is_known:
         raise ValueError(
-            f"Unknown label type: {kind}. Classes must be text, booleans or whole numbers; "
-            "for a continuous target, use a regressor."
+            f"Unknown label type: {'continuous' if classes.dtype.kind == 'f' else 'unknown'}. "
+            "Classes must be text, booleans, intervals or a few distinct numbers; for a "
+            "continuous target, use a regressor."
         )
     check_classes(len(classes), len(values))
-    return Classification(classes)
+    return task
+
+
+def _given_ranks(classes: np.ndarray, dtype: Any) -> np.ndarray | None:
+    """From an ordered categorical of pandas, or an Enum of polars."""
+    if not getattr(dtype, "ordered", type(dtype).__name__ == "Enum"):
+        return None
+    order = list(dtype.categories)
+    return np.argsort(np.argsort([order.index(label) for label in classes.tolist()]))

@@ -48,10 +48,12 @@ def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
     losses = metric.row_losses(data.target, predicted.block)
     if losses is None:
         return Estimate(score, _jackknife(metric, data, predicted))
+    if np.isinf(score):
+        return Estimate(score, np.bincount(_independent_parts(data), np.zeros(len(data))))
     weights = data.row_weights
     losses = losses.mean(axis=1)
     mean = np.average(losses, weights=weights)
-    slope = 0.5 / np.sqrt(mean) if metric.label == "RMSE" and mean else 1.0
+    slope = 0.5 / np.sqrt(mean) if metric.is_root and mean else 1.0
     deviations = slope * (mean - losses) * weights / weights.sum()
     return Estimate(score, np.bincount(_independent_parts(data), deviations))
 

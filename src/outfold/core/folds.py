@@ -13,8 +13,9 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, StratifiedKFold
 
-from outfold.core.dataset import Dataset, time_ranks
+from outfold.core.dataset import Dataset
 from outfold.core.tasks import Classification
+from outfold.core.time_order import time_order
 from outfold.tables.containers import Rows
 
 # Past this, groups are small enough to balance by chance, and stratifying them takes seconds.
@@ -41,7 +42,7 @@ def draw_folds(cv: Any, data: Dataset, seed: int) -> list[Fold]:
         raise ValueError("cv gave no splits. If it is a generator, it is used up: pass a list.")
     for number, fold in enumerate(folds, start=1):
         _check_fold(number, fold, data)
-    return folds
+    return _with_gap(folds, data.times, data.cutoffs)
 
 
 def with_time_order(data: Dataset, folds: list[Fold]) -> Dataset:
@@ -84,13 +85,15 @@ def merged_folds(folds: list[Fold], n_folds: int) -> list[Fold]:
 def max_folds(data: Dataset) -> int:
     """How many folds the rows, groups and times allow."""
     limit = len(data) if data.groups is None else len(pd.unique(data.groups))
-    return limit if data.times is None else min(limit, len(np.unique(data.times)) - 1)
+    if data.times is None:
+        return limit
+    return min(limit, len(np.unique(data.times[_have_a_past(data.times, data.cutoffs)])))
 
 
 def split(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     """Shuffled, stratified folds of whole groups; forward-only where the rows have times."""
     if data.times is not None:
-        return _forward_folds(data.times, data.groups, n_folds, seed)
+        return _forward_folds(data.times, data.cutoffs, data.groups, n_folds, seed)
     classes = data.task.codes(data.target) if isinstance(data.task, Classification) else None
     stratify = classes is not None and np.bincount(classes).max() >= n_folds
     groups = None if data.groups is None else pd.factorize(data.groups)[0]
@@ -113,27 +116,53 @@ def set_aside(data: Dataset, share: float, seed: int) -> Fold:
     n_parts = max(2, round(1 / share))
     n_folds = min(n_parts - (data.times is not None), max_folds(data))
     if n_folds < (2 if data.times is None else 1):
-        raise ValueError("There are too few rows, groups or dates to set validation rows aside.")
+        remedy = "" if data.cutoffs is None else " Use a shorter time gap."
+        raise ValueError(
+            f"There are too few rows, groups or dates to set validation rows aside.{remedy}"
+        )
     return split(data, n_folds, seed)[-1]
 
 
 class ForwardSplit(BaseEstimator):
     """A splitter that does what `time_column` does, for estimators that take only `cv`."""
 
-    def __init__(self, time_column: Any, cv: Any = 5) -> None:
+    time_gap = None  # For one that format 1 pickled.
+
+    def __init__(self, time_column: Any, cv: Any = 5, time_gap: Any = None) -> None:
         self.time_column = time_column
         self.cv = cv
+        self.time_gap = time_gap
 
     def split(self, X: Any, y: Any = None, groups: Any = None) -> Iterable[Any]:
-        if not isinstance(self.cv, Integral):
-            return self.cv.split(X, y, groups)
-        return _forward_folds(time_ranks(X, self.time_column), groups, int(self.cv), seed=0)
+        times, cutoffs = time_order(X, self.time_column, self.time_gap)
+        assert times is not None
+        if isinstance(self.cv, Integral):
+            return _forward_folds(times, cutoffs, groups, int(self.cv), seed=0)
+        return _with_gap([Fold(*pair) for pair in self.cv.split(X, y, groups)], times, cutoffs)
 
 
-def _forward_folds(times: np.ndarray, groups: Any, n_folds: int, seed: int) -> list[Fold]:
+def _have_a_past(times: np.ndarray, cutoffs: np.ndarray | None) -> np.ndarray:
+    return times > times.min() if cutoffs is None else cutoffs >= times.min()
+
+
+def _with_gap(folds: list[Fold], times: Any, cutoffs: np.ndarray | None) -> list[Fold]:
+    """Take out the training rows that are too close to a fold's test rows."""
+    if cutoffs is None:
+        return folds
+    folds = [Fold(train[times[train] <= cutoffs[test].min()], test) for train, test in folds]
+    if not (folds := [fold for fold in folds if len(fold.train)]):
+        raise ValueError("The time gap leaves no split any training rows. Use a shorter one.")
+    return folds
+
+
+def _forward_folds(
+    times: np.ndarray, cutoffs: np.ndarray | None, groups: Any, n_folds: int, seed: int
+) -> list[Fold]:
     """Cut time into `n_folds + 1` periods of about equal size, and predict each from its past."""
-    moments, ordered = np.unique(times), np.sort(times)
-    starts = np.unique(ordered[len(times) * np.arange(1, n_folds + 1) // (n_folds + 1)])
+    # The first period is longer by the gap, so that as much of it is left to train on.
+    ordered = np.sort(times[_have_a_past(times, cutoffs) | (times == times.min())])
+    moments = np.unique(ordered)
+    starts = np.unique(ordered[len(ordered) * np.arange(1, n_folds + 1) // (n_folds + 1)])
     starts = starts[starts > moments[0]]
     if len(starts) < n_folds:  # A few moments hold most of the rows.
         starts = moments[len(moments) * np.arange(1, n_folds + 1) // (n_folds + 1)]
@@ -148,7 +177,7 @@ def _forward_folds(times: np.ndarray, groups: Any, n_folds: int, seed: int) -> l
             folds.append(Fold(np.flatnonzero(train), np.flatnonzero(test)))
     if not folds:
         raise ValueError("No split has later rows from groups that the earlier rows lack.")
-    return folds
+    return _with_gap(folds, times, cutoffs)
 
 
 def _held_out_groups(groups: np.ndarray, past: np.ndarray, now: np.ndarray, seed: int) -> Any:

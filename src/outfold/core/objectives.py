@@ -9,14 +9,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import expit, logit, xlogy
 
-from outfold.core.blend_weights import (
-    absolute_loss_weights,
-    any_loss_weights,
-    log_loss_weights,
-    squared_loss_weights,
-)
+from outfold.core.blend_weights import any_loss_weights, log_loss_weights, squared_loss_weights
 from outfold.core.tasks import Regression, Task, classes_compete
 
 
@@ -42,20 +37,27 @@ IDENTITY = Link("identity", np.asarray, np.asarray)
 LOGIT = Link("logit", expit, lambda p: logit(np.clip(p, 1e-12, 1 - 1e-12)))
 SOFTMAX = Link("softmax", _softmax, _log)
 # The target is divided by its mean, so the cap stops a prediction at about 1,100 times that.
-LOG = Link("log", lambda raw: np.exp(np.minimum(raw, 7.0)), _log)
-LINKS = {link.name: link for link in (IDENTITY, LOGIT, SOFTMAX, LOG)}
+LOG = Link("log", lambda raw: np.exp(raw.clip(-30.0, 7.0)), _log)
+LOG1P = Link(
+    "log1p", lambda raw: np.expm1(raw.clip(0, 200.0)), lambda y: np.log1p(np.maximum(y, 0))
+)
+LINKS = {link.name: link for link in (IDENTITY, LOGIT, SOFTMAX, LOG, LOG1P)}
 
 
 class Objective(ABC):
     """To add a loss, fill in `losses`, `gradient` and `constant`, and list it in `OBJECTIVES`."""
 
     link = IDENTITY
-    # LightGBM's parameters for this loss.
-    lightgbm: ClassVar[dict[str, Any]]
-    # It is chosen for a scorer whose name contains one of these.
-    serves: ClassVar[tuple[str, ...]] = ()
+    # The target is put on this scale before all else, and members are averaged on it.
+    scale = IDENTITY
     # The scorers that are the mean of `losses`, or its root. NumPy then scores them, far faster.
     exact_scorers: ClassVar[tuple[str, ...]] = ()
+    # Other scorers for which it is the right loss.
+    serves: ClassVar[tuple[str, ...]] = ()
+    # The targets that it takes: "any", "non-negative", "positive" or "non-zero".
+    targets = "any"
+    # Multiplying target and prediction by k multiplies the loss by k to this power, if any.
+    degree: ClassVar[float | None] = None
     # What the report calls `constant`.
     constant_name = "the best constant"
     # Multiplies a booster's learning rate.
@@ -75,8 +77,35 @@ class Objective(ABC):
     def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """The best raw output for a model that sees no features: a value for each column."""
 
+    @property
+    def lightgbm(self) -> dict[str, Any] | None:
+        """LightGBM's parameters for this loss. Without them, trees follow `gradient`."""
+        return None
+
+    @property
+    def name(self) -> str:
+        """The name of a scorer that calls for it."""
+        return (*self.exact_scorers, *self.serves)[0]
+
     def suits(self, task: Task) -> bool:
         return isinstance(task, Regression)
+
+    def refuses(self, y: np.ndarray) -> np.ndarray:
+        """True for each target for which the loss is not defined."""
+        outside = {"non-negative": np.less, "positive": np.less_equal, "non-zero": np.equal}
+        return outside[self.targets](y, 0) if self.targets in outside else np.zeros(y.shape, bool)
+
+    def for_target(self, y: np.ndarray) -> "Objective":
+        """The form of this loss to train with, on these values."""
+        return self
+
+    def on_logs(self) -> "Objective":
+        """What takes its place where the models learn the log of the target."""
+        return self if self.link is IDENTITY and self.scale is IDENTITY else SquaredError()
+
+    def linearised(self, truth: np.ndarray) -> np.ndarray:
+        """A standardised target on the scale of `raw`, for what can only fit least squares."""
+        return np.log(truth + 0.1 * bool(truth.min() <= 0)) if self.link is LOG else truth
 
     def training_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """What learners minimise and stop on. It may be a smoother or stabler form of `losses`."""
@@ -93,11 +122,8 @@ class Objective(ABC):
         self, blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray
     ) -> np.ndarray:
         """The non-negative weights, summing to 1, whose average of `blocks` has the least loss."""
-        stacked = np.stack(blocks, axis=-1)
-        return any_loss_weights(
-            lambda weights: float(row_weights @ self.losses(stacked @ weights, truth).sum(axis=1)),
-            len(blocks),
-        )
+        values, weights = _by_cell(blocks, row_weights)
+        return any_loss_weights(values, truth.ravel(), weights, self.losses)
 
     def row_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return self.training_losses(raw, truth).sum(axis=1, dtype=float)
@@ -113,6 +139,8 @@ class Objective(ABC):
 class SquaredError(Objective):
     lightgbm: ClassVar = {"objective": "l2"}
     exact_scorers = ("neg_root_mean_squared_error", "neg_mean_squared_error")
+    serves: ClassVar[tuple[str, ...]] = ("r2", "explained_variance")
+    degree: ClassVar[float | None] = 2.0
     constant_name = "the average"
 
     def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -146,13 +174,28 @@ class SquaredErrorWithLogLink(SquaredError):
     def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(super().constant(truth, weights) + 1e-9)
 
+    def linearised(self, truth: np.ndarray) -> np.ndarray:
+        return truth
+
+
+class SquaredLogError(SquaredError):
+    """A negative prediction counts as zero."""
+
+    scale = LOG1P
+    exact_scorers = ("neg_root_mean_squared_log_error", "neg_mean_squared_log_error")
+    serves = ()
+    targets = "non-negative"
+    degree = None
+    constant_name = "the average of the logs"
+
 
 class AbsoluteError(Objective):
     """For training it is rounded off near zero, so that it has a gradient everywhere."""
 
-    lightgbm: ClassVar = {"objective": "huber", "alpha": 0.25}
-    serves = ("absolute",)
+    lightgbm: ClassVar[Any] = {"objective": "huber", "alpha": 0.25}
     exact_scorers = ("neg_mean_absolute_error",)
+    serves: ClassVar[tuple[str, ...]] = ("neg_median_absolute_error", "d2_absolute_error_score")
+    degree = 1.0
     constant_name = "the median"
     learning_rate_scale = 1.5  # Huber's gradients are clipped, which shortens each step.
     max_target = 30.0  # How far out an outlier lies does not move a median.
@@ -168,17 +211,155 @@ class AbsoluteError(Objective):
         return (raw - truth) / self.training_losses(raw, truth)
 
     def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
-        return np.quantile(truth, 0.5, axis=0, weights=weights + 1e-9, method="inverted_cdf")
+        return _quantile(truth, 0.5, weights)
 
     def standardisation(self, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """A few outliers must not set the scale."""
         low, high = np.quantile(y, [0.01, 0.99], weights=weights, method="inverted_cdf")
         return super().standardisation(y.clip(low, high) if low < high else y, weights)
 
+
+@dataclass(frozen=True)
+class Pinball(AbsoluteError):
+    """Its minimum is the quantile at `level`."""
+
+    level: float = 0.5
+
+    lightgbm: ClassVar = None  # LightGBM's own takes no monotone constraints.
+    exact_scorers = ("quantile",)
+    serves = ()
+    constant_name = "that quantile of the target"
+    learning_rate_scale = 1.0
+    max_target = np.inf
+    _SMOOTHING = 0.005
+
+    @property
+    def name(self) -> str:
+        return f"quantile:{self.level!r}"
+
+    def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return (predicted - truth) * ((predicted > truth) - self.level)
+
+    def training_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        rounded = self._SMOOTHING * np.logaddexp(0, (raw - truth) / self._SMOOTHING)
+        return rounded - self.level * (raw - truth)
+
+    def gradient(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return expit((raw - truth) / self._SMOOTHING) - self.level
+
+    def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return _quantile(truth, self.level, weights)
+
+
+class PercentageError(Objective):
+    """For training it is rounded off near zero, and has a log link."""
+
+    link = LOG
+    exact_scorers = ("neg_mean_absolute_percentage_error",)
+    targets = "non-zero"
+    degree = 0.0
+    _SMOOTHING = 0.01
+
+    def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.abs(predicted / truth - 1)
+
+    def training_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return np.hypot(self.link.apply(raw) / truth - 1, self._SMOOTHING)
+
+    def gradient(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        ratio = self.link.apply(raw) / truth
+        slope = ratio if self.link is LOG else 1 / truth
+        return slope * (ratio - 1) / np.hypot(ratio - 1, self._SMOOTHING)
+
+    def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        medians = [_quantile(each, 0.5, weights / np.abs(each)) for each in truth.T]
+        return self.link.invert(np.array(medians))
+
+    def for_target(self, y: np.ndarray) -> Objective:
+        return self if y.min() > 0 else SignedPercentageError()
+
+    def on_logs(self) -> Objective:
+        return AbsoluteError()
+
+
+class SignedPercentageError(PercentageError):
+    """For a target that may be negative, and so has no log."""
+
+    link = IDENTITY
+
+    def standardisation(self, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
+        return 0.0, float(np.median(np.abs(y)))
+
+
+@dataclass(frozen=True)
+class TweedieDeviance(Objective):
+    """For amounts whose variance grows as their mean to a `power` between 1 and 2."""
+
+    power: float = 1.5
+
+    link = LOG
+    exact_scorers = ("tweedie",)
+    targets = "non-negative"
+    constant_name = "the average"
+
+    @property
+    def name(self) -> str:
+        return f"tweedie:{self.power!r}"
+
+    @property
+    def degree(self) -> float:  # type: ignore[override]
+        return 2 - self.power
+
+    @property
+    def lightgbm(self) -> dict[str, Any]:
+        return {"objective": "tweedie", "tweedie_variance_power": self.power}
+
+    def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        """Infinite where the prediction is not positive."""
+        mean, power = np.where(predicted > 0, predicted, 1.0), self.power
+        if power == 1:
+            half = xlogy(truth, truth / mean) - truth + mean
+        elif power == 2:
+            half = np.log(mean / truth) + truth / mean - 1
+        else:
+            of_truth = truth ** (2 - power) / ((1 - power) * (2 - power))
+            half = of_truth + mean ** (1 - power) * (mean / (2 - power) - truth / (1 - power))
+        return np.where(predicted <= 0, np.inf, 2 * half)
+
+    def training_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        return self.losses(LOG.apply(raw.astype(float)), truth.astype(float)) / 2
+
+    def gradient(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
+        mean = LOG.apply(raw)
+        return (mean - truth) * mean ** (1 - self.power)
+
+    def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        return np.log(np.average(truth, axis=0, weights=weights) + 1e-9)
+
     def blend_weights(
         self, blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray
     ) -> np.ndarray:
-        return absolute_loss_weights(*_by_cell([block - truth for block in blocks], row_weights))
+        least = 1e-12 * truth.mean() + 1e-300  # A user's member may predict zero or less.
+        return super().blend_weights([block.clip(least) for block in blocks], truth, row_weights)
+
+
+@dataclass(frozen=True)
+class PoissonDeviance(TweedieDeviance):
+    power: float = 1.0
+
+    lightgbm: ClassVar = {"objective": "poisson", "poisson_max_delta_step": 0.1}
+    exact_scorers = ("neg_mean_poisson_deviance",)
+    name = exact_scorers[0]
+
+
+@dataclass(frozen=True)
+class GammaDeviance(TweedieDeviance):
+    power: float = 2.0
+
+    lightgbm: ClassVar = {"objective": "gamma"}
+    exact_scorers = ("neg_mean_gamma_deviance",)
+    name = exact_scorers[0]
+    targets = "positive"
 
 
 class _LogLoss(Objective):
@@ -237,19 +418,32 @@ class MulticlassLogLoss(_LogLoss):
         return truth * (np.log(np.exp(shifted).sum(axis=1, keepdims=True)) - shifted)
 
 
-# Of those that suit a task, the first is its default.
 OBJECTIVES: list[Objective] = [
     SquaredError(),
     AbsoluteError(),
+    SquaredLogError(),
+    PercentageError(),
+    PoissonDeviance(),
+    TweedieDeviance(),
+    GammaDeviance(),
+    Pinball(),
     BinaryLogLoss(),
     MulticlassLogLoss(),
 ]
 
 
-def objective_for(task: Task, scorer_name: str) -> Objective:
-    suitable = [objective for objective in OBJECTIVES if objective.suits(task)]
-    serving = (each for each in suitable if any(word in scorer_name for word in each.serves))
-    return next(serving, suitable[0])
+def objective_for(task: Task, scorer_name: str) -> Objective | None:
+    """The objective that serves this scorer. A number after a colon is its one parameter."""
+    stem, _, number = scorer_name.partition(":")
+    for each in OBJECTIVES:
+        if each.suits(task) and stem in (*each.exact_scorers, *each.serves):
+            return type(each)(*([float(number)] if number else []))
+    return None
+
+
+def _quantile(values: np.ndarray, level: float, weights: np.ndarray) -> np.ndarray:
+    weights = weights + 1e-9 * (weights.mean() or 1)
+    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")
 
 
 def _by_cell(blocks: list[np.ndarray], row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

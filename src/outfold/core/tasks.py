@@ -6,10 +6,12 @@ the second of two classes, one for each of three or more classes, or one for eac
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar, TypeGuard
 
 import numpy as np
 import pandas as pd
+from sklearn.utils.multiclass import type_of_target
 
 from outfold.tables.containers import plain_name
 
@@ -83,7 +85,10 @@ class Regression(Task):
 
 @dataclass(frozen=True, eq=False)
 class Classification(Task):
+    """`classes` are sorted. `given_ranks` has each one's place in an ordered categorical."""
+
     classes: np.ndarray
+    given_ranks: np.ndarray | None = None
 
     role = "classifier"
     default_scoring = "neg_log_loss"
@@ -92,6 +97,20 @@ class Classification(Task):
     @property
     def width(self) -> int:
         return 1 if len(self.classes) == 2 else len(self.classes)
+
+    @property
+    def ranks(self) -> np.ndarray | None:
+        """Each class's place in their order, if they have one."""
+        is_text = isinstance(self.classes[0], str | bytes)
+        if self.given_ranks is not None or (is_text and self.width > 1):
+            return self.given_ranks
+        return np.arange(len(self.classes))
+
+    @cached_property
+    def needs_codes(self) -> bool:
+        """Whether scikit-learn refuses these labels, as it does fractions and intervals."""
+        # Repeated, or it would warn that every label is unique.
+        return type_of_target(self.classes.repeat(3)) not in ("binary", "multiclass")
 
     def column_labels(self) -> list[str]:
         return [str(label) for label in self.classes[-self.width :]]
@@ -116,9 +135,12 @@ class Classification(Task):
         indicators = self.codes(y)[:, None] == np.arange(len(self.classes))
         return indicators[:, -self.width :].astype(float)
 
-    def decide(self, block: np.ndarray, threshold: Any = 0.5) -> np.ndarray:
-        chosen = (block[:, 0] > threshold).astype(int) if self.width == 1 else block.argmax(axis=1)
-        return self.classes[chosen]
+    def decide(self, block: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+        return self.classes[self.likeliest(block, threshold)]
+
+    def likeliest(self, block: np.ndarray, threshold: float = 0.5) -> np.ndarray:
+        """The code of each row's likeliest class."""
+        return (block[:, 0] > threshold).astype(int) if self.width == 1 else block.argmax(axis=1)
 
     def probabilities(self, block: np.ndarray) -> np.ndarray:
         return np.hstack([1 - block, block]) if self.width == 1 else block
@@ -175,6 +197,10 @@ class Multilabel(Task):
 
 def is_binary(task: Task) -> TypeGuard[Classification]:
     return isinstance(task, Classification) and task.width == 1
+
+
+def learns_logs(task: Task) -> bool:
+    return isinstance(task, Regression) and task.log_offset is not None
 
 
 def classes_compete(task: Task) -> bool:

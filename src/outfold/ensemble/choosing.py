@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from outfold.core.metrics import Predictions
-from outfold.ensemble.combiners import NON_NEGATIVE, Combiner, CombinerMethod
+from outfold.ensemble.combiners import NON_NEGATIVE, SCORED, Combiner, CombinerMethod
 from outfold.ensemble.oof_table import OOFTable
+from outfold.execution.jobs import Failure, MemberRun, oof_of
 
 # The parts of its weight that a blend gives up in turn, if it is behind the best member.
 _SHRINKAGES = (0.4, 0.7, 0.85)
@@ -21,12 +22,41 @@ class Choice:
 
 
 def choose(table: OOFTable, methods: Sequence[CombinerMethod]) -> Choice:
-    """Cross-fit each method that suits the task, and fit the one that scores best."""
-    tried = {each: table.cross_fit(each) for each in methods if each.suits(table.data.task)}
+    """Cross-fit each method, and fit the one that scores best."""
+    tried = {each: table.cross_fit(each) for each in methods}
     best = next(iter(tried))
     if len(tried) > 1:
         best = max(tried, key=lambda method: table.score(tried[method]))
     return Choice(best, table.fit(best), tried[best])
+
+
+def scorable(table: OOFTable, runs: list[MemberRun]) -> OOFTable:
+    """The table with these runs as its members. One that has no finite score fails instead."""
+    table = table.with_members(oof_of(runs))
+    reasons = table.unscorable()
+    for run in runs:
+        if run.name in reasons:
+            run.failure = Failure(ValueError, f"{run.member} is out: {reasons[run.name]}")
+    return table.only(name for name in table.blocks if name not in reasons)
+
+
+def choose_weights(table: OOFTable, method: CombinerMethod = NON_NEGATIVE) -> Choice:
+    """A user's members' weights: the objective's, unless the scorer itself finds better ones."""
+    choice, metric = choose(table, [method]), table.metric
+    if metric.is_its_objective or len(table.blocks) == 1:
+        return choice
+    ours = table.score(choice.predicted)
+    if metric.task.role == "classifier":
+        # Scores of classes are noisy and slow. Log loss serves, unless it overlooks a member.
+        best = max(map(table.predictions, table.blocks), key=table.score)
+        if table.score(best) <= ours or not table.estimate(best).beats(
+            table.estimate(choice.predicted), 1.0
+        ):
+            return choice
+    predicted = table.cross_fit(SCORED)
+    return (
+        choice if table.score(predicted) <= ours else Choice(SCORED, table.fit(SCORED), predicted)
+    )
 
 
 def choose_against_best_member(
@@ -40,7 +70,8 @@ def choose_against_best_member(
     calibrated = table.calibrated()
     scores = {name: calibrated.score(calibrated.predictions(name)) for name in table.blocks}
     best = max(scores, key=scores.__getitem__)
-    choice, shrinkage = choose(calibrated, methods), 0.0
+    choice = choose(calibrated, [each for each in methods if each.suits(table.metric)])
+    shrinkage = 0.0
     predicted = choice.predicted
     if not calibrated.score(predicted) >= scores[best]:
         if choice.method is not NON_NEGATIVE:

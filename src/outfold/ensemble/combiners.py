@@ -1,17 +1,17 @@
 """Combiners, which make one prediction out of the members', and the methods that fit them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, log_softmax, logit, softmax
+from scipy.optimize import minimize, minimize_scalar
+from scipy.special import expit, log_softmax, softmax
 
 from outfold.core.blend_weights import geometric_weights
-from outfold.core.objectives import Objective
-from outfold.core.tasks import Task
+from outfold.core.metrics import Metric
+from outfold.core.objectives import LINKS, LOGIT, Objective, SquaredError
 from outfold.members.fitting import FittedMember
 
 Blocks = Mapping[str, np.ndarray]
@@ -62,11 +62,13 @@ class Combiner(ABC):
     """The fitted top of a stack.
 
     `weights` has the members that count, and is empty if the combiner is no weighted average.
-    `calibrations` turn members' margins into probabilities.
+    `calibrations` turn members' margins into probabilities. `scale` names the link, such as
+    "log1p", on whose far side members are averaged.
     """
 
     weights: dict[str, float] = field(default_factory=dict)
     calibrations: dict[str, Calibration] = field(default_factory=dict)
+    scale: str = field(default="identity", kw_only=True)
 
     # Whether small trees follow a blend. `predict` then gets the encoded table as `X`.
     has_second_layer: ClassVar[bool] = False
@@ -101,40 +103,47 @@ class Blend(Combiner):
     """A weighted average of values or probabilities.
 
     With a `sharpness`, class probabilities are averaged in logs, and then raised to that power.
+    An average of values is multiplied by `factor`, and `shift` is added.
     """
 
     sharpness: float | None = None
+    factor: float = 1.0
+    shift: float = 0.0
 
     def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
         values = np.array(self.calibrated(blocks))
         weights = np.array(list(self.weights.values()))[:, None, None]
         if self.sharpness is None:
-            return (weights * values).sum(axis=0)
+            scale = LINKS[self.scale]
+            average = scale.apply((weights * scale.invert(values)).sum(axis=0))
+            return self.factor * average + self.shift
         logits = self.sharpness * (weights * _log(_all_classes(values))).sum(axis=0)
         return softmax(logits, axis=1)[:, -values.shape[-1] :]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class CorrectedBlend(Blend):
-    """A blend, and a second `layer` that learns what it gets wrong, for classes in logits."""
+    """A blend, and a second `layer` that learns what it gets wrong, before the named `link`."""
 
     layer: FittedMember
-    in_logits: bool
+    link: str
 
     has_second_layer: ClassVar[bool] = True
 
     def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
-        blend = Blend(self.weights, self.calibrations, self.sharpness)
-        return self.layer.predict(layer_input(blend, self.in_logits, X, blocks))
+        outputs = [super().predict(blocks), *self.calibrated(blocks)]
+        return self.layer.predict(layer_input(outputs, self.link, X))
 
 
-def layer_input(blend: Combiner, in_logits: bool, table: Any, blocks: Blocks) -> Any:
-    """The encoded `table`, led by the blend's raw output and each member's difference from it."""
-    outputs = np.hstack([blend.predict(blocks), *blend.calibrated(blocks)])
-    if in_logits:
-        outputs = logit(np.clip(outputs, 1e-7, 1 - 1e-7))
-    outputs[:, 1:] -= outputs[:, :1]
-    return replace(table, numbers=np.hstack([outputs, table.numbers]))
+def layer_input(outputs: list[np.ndarray], link: str, table: Any) -> Any:
+    """The encoded `table`, led by the blend's raw output and each member's difference from it.
+
+    `outputs` are the blend's values or probabilities, and then its members'.
+    """
+    raw = np.hstack(outputs)
+    raw = LINKS[link].invert(raw.clip(1e-7, 1 - 1e-7) if link == LOGIT.name else raw)
+    raw[:, 1:] -= raw[:, :1]
+    return replace(table, numbers=np.hstack([raw, table.numbers]))
 
 
 class CombinerMethod(ABC):
@@ -146,7 +155,13 @@ class CombinerMethod(ABC):
     ) -> Combiner:
         """`blocks` has each member's OOF predictions, and `truth` is the perfect block."""
 
-    def suits(self, task: Task) -> bool:
+    def refine(
+        self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
+    ) -> Combiner:
+        """A last step, for a method that needs the scorer itself and not only the objective."""
+        return fitted
+
+    def suits(self, metric: Metric) -> bool:
         return True
 
 
@@ -193,15 +208,79 @@ class GeometricBlend(CombinerMethod):
         weights = powers / sharpness if sharpness else np.eye(len(blocks))[0]
         return Blend(_by_name(blocks, weights), sharpness=sharpness)
 
-    def suits(self, task: Task) -> bool:
-        return task.role == "classifier"
+    def suits(self, metric: Metric) -> bool:
+        return metric.task.role == "classifier"
+
+
+class ScoredBlend(NonNegativeBlend):
+    """Climbs the scorer itself, one member's weight at a time, from the objective's weights."""
+
+    def refine(
+        self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
+    ) -> Combiner:
+        names = sorted(blocks)
+        weights = np.array([fitted.weights.get(name, 0.0) for name in names])
+
+        def blend(weights: np.ndarray) -> Blend:
+            return Blend(_by_name(blocks, weights), fitted.calibrations, scale=fitted.scale)
+
+        best = score(blend(weights))
+        for step in (1.0, 0.5, 0.25, 0.1, 0.04) if len(names) > 1 else ():
+            for alone in np.eye(len(names)):
+                for tried in (
+                    (1 - step) * weights + step * alone,
+                    (weights - step * alone).clip(0),
+                ):
+                    is_new = tried.any() and not np.allclose(tried / tried.sum(), weights)
+                    if is_new and (found := score(blend(tried / tried.sum()))) > best:
+                        weights, best = tried / tried.sum(), found
+        return blend(weights)
+
+    def suits(self, metric: Metric) -> bool:
+        """AutoStack's probabilities stay calibrated, so for classes it keeps to log loss."""
+        return metric.task.role == "regressor" and not metric.is_its_objective
+
+
+@dataclass(frozen=True)
+class LevelledBlend(NonNegativeBlend):
+    """Sets the average's level by the scorer, which no weights can if all the members are off.
+
+    It `multiplies` where a target has a true zero, which keeps signs and ratios. Or else it adds.
+    """
+
+    multiplies: bool
+
+    def refine(
+        self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
+    ) -> Combiner:
+        assert isinstance(fitted, Blend)
+        average = fitted.predict(blocks)
+        reach = float(average.std() + 0.01 * np.abs(average).mean())
+        relative_reach = min(1.0, reach / (float(np.abs(average).mean()) or 1.0))
+
+        def moved(by: float) -> Blend:
+            if self.multiplies:
+                return replace(fitted, factor=float(np.exp(by * relative_reach)))
+            return replace(fitted, shift=float(by * reach))
+
+        def loss(by: float) -> float:
+            return -np.nan_to_num(score(moved(by)), nan=-1e100, neginf=-1e100)
+
+        return moved(minimize_scalar(loss, bounds=(-2, 2), options={"xatol": 1e-3}).x)
+
+    def suits(self, metric: Metric) -> bool:
+        """A least-squares blend has the right level already."""
+        is_plain = metric.is_its_objective and isinstance(metric.objective, SquaredError)
+        return metric.task.role == "regressor" and not is_plain
 
 
 NON_NEGATIVE = NonNegativeBlend()
-# AutoStack cross-fits each of these that suits its task. The earlier wins a tie.
+SCORED = ScoredBlend()
+# AutoStack cross-fits each of these that suits its metric. The earlier wins a tie.
 AUTO_METHODS: list[CombinerMethod] = [
     NON_NEGATIVE,
     GeometricBlend(),
+    SCORED,
 ]
 
 

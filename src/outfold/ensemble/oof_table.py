@@ -3,12 +3,14 @@
 import copy
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from outfold.core.dataset import Dataset
+from outfold.core.decisions import Decision
 from outfold.core.estimates import Estimate, estimate
 from outfold.core.folds import Fold, covered_rows, max_folds, merged_folds, split
 from outfold.core.metrics import Metric, OOFColumn, Predictions
@@ -21,11 +23,7 @@ from outfold.ensemble.combiners import (
     Combiner,
     CombinerMethod,
 )
-from outfold.ensemble.thresholds import (
-    best_threshold,
-    cross_fitted_thresholds,
-    depends_on_threshold,
-)
+from outfold.ensemble.deciding import best_decision, cross_fitted_decisions, depends_on_decision
 from outfold.tables.containers import Rows, row_labels, unique_names
 
 _CROSS_FITTING_FOLDS = 5
@@ -43,7 +41,7 @@ class OOFTable:
         folds: The folds that made the predictions, if known. The table then holds only the rows
             that they cover, and keeps each fold's rows together when it cross-fits.
         seed: Seeds any other split.
-        tune_threshold: If the metric depends on a threshold, cross-fit one for every score.
+        tune_decision: If the metric is one on labels, cross-fit a decision for every score.
         max_cells: A combiner is fitted to a sample of at most so many cells of the target.
     """
 
@@ -53,7 +51,7 @@ class OOFTable:
         metric: Metric,
         folds: Sequence[Fold] = (),
         seed: int = 0,
-        tune_threshold: bool = False,
+        tune_decision: bool = False,
         max_cells: float = np.inf,
     ) -> None:
         self.metric, self.folds, self.seed, self.max_cells = metric, list(folds), seed, max_cells
@@ -61,7 +59,7 @@ class OOFTable:
         self.rows: Rows = np.flatnonzero(covered)
         self.data = data if covered.all() else data.take(self.rows)
         self.truth = data.task.encode(self.data.target)
-        self.tunes_threshold = tune_threshold and depends_on_threshold(metric, self.data)
+        self.tunes_decision = tune_decision and depends_on_decision(metric, self.data)
         self.blocks: dict[str, np.ndarray] = {}
         self.margins: set[str] = set()
         self._probabilities: dict[str, np.ndarray] = {}
@@ -92,6 +90,32 @@ class OOFTable:
         """The plain average, which a stack is shown beside."""
         return Predictions(np.mean(list(self.calibrated().blocks.values()), axis=0))
 
+    def deciding(self) -> Self:
+        """This table, tuning the decision if the metric has one."""
+        table = copy.copy(self)
+        table.tunes_decision = depends_on_decision(self.metric, self.data)
+        return table
+
+    def unscorable(self) -> dict[str, str]:
+        """The members whose score is not finite, and why."""
+        metric, reasons = self.metric, dict[str, str]()
+        if not metric.may_be_undefined:
+            return reasons
+        for name, block in self.blocks.items():
+            data = self.data
+            score = metric.score(data.target, self.predictions(name), data.weights, data.X)
+            if not np.isfinite(score):
+                reasons[name] = f"its {metric.label} is not a finite number."
+                if (
+                    isinstance(data.task, Regression)
+                    and (low := data.task.decide(block).min()) <= 0
+                ):
+                    reasons[name] += (
+                        f" It predicts as low as {low:.3g}. Use a model whose predictions are "
+                        "positive, such as one with a log link."
+                    )
+        return reasons
+
     def fit(self, method: CombinerMethod, rows: Any = slice(None)) -> Combiner:
         """Calibrate any margins and fit a combiner, on these rows."""
         if self.truth[rows].size > self.max_cells:
@@ -105,22 +129,30 @@ class OOFTable:
             for name, block in blocks.items()
             if name in self.margins
         }
-        blocks |= {name: each.apply(blocks[name]) for name, each in calibrations.items()}
-        combiner = method.fit(blocks, truth, weights, self.metric.objective)
-        return replace(combiner, calibrations=calibrations)
+        objective, scale = self.metric.objective, self.metric.objective.scale
+        values = {name: scale.invert(block) for name, block in blocks.items()}
+        values |= {name: each.apply(blocks[name]) for name, each in calibrations.items()}
+        combiner = method.fit(values, scale.invert(truth), weights, objective)
+        labels = cache(lambda: self.labels_of(np.arange(len(self.truth))[rows]))
+
+        def score(candidate: Combiner) -> float:
+            data, block = labels(), candidate.predict(blocks)
+            decision = best_decision(self.metric, data, block) if self.tunes_decision else None
+            predicted = Predictions(block, decision=decision)
+            return self.metric.score(data.target, predicted, data.weights, data.X)
+
+        fitted = replace(combiner, calibrations=calibrations, scale=scale.name)
+        return method.refine(fitted, blocks, score)
 
     def cross_fit(self, method: CombinerMethod) -> Predictions:
         """Predict each row by a combiner that was fitted on other rows."""
-        folds = self.inner_folds(_CROSS_FITTING_FOLDS)
+        folds = self._covering_folds(_CROSS_FITTING_FOLDS)
         if not folds:  # With too few rows to split, only the plain average reads no label.
             task, weights = self.data.task, dict.fromkeys(self.blocks, 1 / len(self.blocks))
             unfitted = Calibration(1.0, np.zeros(task.width), classes_compete(task))
             return Predictions(
                 Blend(weights, dict.fromkeys(self.margins, unfitted)).predict(self.blocks)
             )
-        tested = covered_rows(folds, len(self.data))
-        if not tested.all():  # The earliest rows have no past, so they take the later rows' fit.
-            folds = [*folds, Fold(np.flatnonzero(tested), np.flatnonzero(~tested))]
         combined = np.empty(self.truth.shape)
         for train, test in folds:
             combined[test] = self.fit(method, train).predict(self._blocks_of(test))
@@ -135,12 +167,16 @@ class OOFTable:
         """The score with its sampling error."""
         return estimate(self.metric, *self._scored(predicted, rows))
 
-    def threshold(self, predicted: Predictions) -> float:
-        return best_threshold(self.metric, self.data, predicted) if self.tunes_threshold else 0.5
+    def decision(self, predicted: Predictions, rows: Rows | None = None) -> Decision | None:
+        """The rule that scores best on these rows, by default all."""
+        if not self.tunes_decision:
+            return None
+        rows = np.arange(len(self.truth)) if rows is None else rows
+        return best_decision(self.metric, self.labels_of(rows), predicted.block[rows])
 
     def labels_of(self, rows: Rows) -> Dataset:
         """These rows, with their features only if the scorer may read them."""
-        features = self.data.X if callable(self.metric.scoring) else None
+        features = self.data.X if self.metric.may_read_features else None
         return replace(self.data, X=features).take(rows)
 
     def inner_folds(self, n_folds: int) -> list[Fold]:
@@ -153,10 +189,18 @@ class OOFTable:
             self._inner_folds[n_folds] = folds
         return self._inner_folds[n_folds]
 
+    def _covering_folds(self, n_folds: int) -> list[Fold]:
+        folds = self.inner_folds(n_folds)
+        tested = covered_rows(folds, len(self.data))
+        if not folds or tested.all():
+            return folds
+        # The earliest rows have no past, so they take the later rows' fit.
+        return [*folds, Fold(np.flatnonzero(tested), np.flatnonzero(~tested))]
+
     def _scored(self, predicted: Predictions, rows: Rows | None) -> tuple[Dataset, Predictions]:
-        if self.tunes_threshold:
-            folds = self.inner_folds(2)
-            predicted = cross_fitted_thresholds(self.metric, self.data, predicted, folds)
+        if self.tunes_decision:
+            labels, folds = self.labels_of(np.arange(len(self.truth))), self._covering_folds(2)
+            predicted = cross_fitted_decisions(self.metric, labels, predicted, folds)
         return (
             (self.data, predicted) if rows is None else (self.labels_of(rows), predicted.take(rows))
         )

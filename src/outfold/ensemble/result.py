@@ -32,6 +32,9 @@ class Entry:
     weight: float = np.nan
     time: float = np.nan
 
+    def __post_init__(self) -> None:
+        _unknown_if_infinite(self, "score", "selection_score")
+
 
 @dataclass(frozen=True)
 class RankedMetaModel:
@@ -45,6 +48,9 @@ class RankedMetaModel:
     time: float
     status: str
 
+    def __post_init__(self) -> None:
+        _unknown_if_infinite(self, "selection_score", "baseline")
+
 
 @dataclass(frozen=True)
 class SearchStep:
@@ -56,6 +62,16 @@ class SearchStep:
     selection_score: float
     folds: int
     kept: bool
+
+    def __post_init__(self) -> None:
+        _unknown_if_infinite(self, "selection_score")
+
+
+def _unknown_if_infinite(record: Any, *scores: str) -> None:
+    """Minus infinity ranks a model last while choosing, but it is no result to report."""
+    for name in scores:
+        if np.isinf(getattr(record, name)):
+            object.__setattr__(record, name, np.nan)
 
 
 @dataclass(frozen=True)
@@ -75,7 +91,8 @@ class FitResult:
 
     A graph is not scored, so it has a `profile` and, if it predicts, a `metric`, and no more.
     Only AutoStack and a search, which chose their stacks, have a `verdict` and `held_out` rows.
-    `oof` has the columns of the `oof_members`, in that order.
+    `oof` has the columns of the `oof_members`, in that order. `rules` are sentences on what the
+    model was asked to obey. `quantiles` and `targets` have the result of each one's own stack.
     """
 
     profile: Profile
@@ -88,6 +105,9 @@ class FitResult:
     notes: list[str] = field(default_factory=list)
     held_out: HeldOut | None = None
     search: SearchResult | None = None
+    rules: list[str] = field(default_factory=list)
+    quantiles: dict[float, "FitResult"] = field(default_factory=dict)
+    targets: dict[Any, "FitResult"] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
@@ -132,6 +152,17 @@ class FitResult:
         assert self.search
         return self._frame(SearchStep, self.search.history, "selection_score")
 
+    @cached_property
+    def quantile_scores(self) -> pd.DataFrame:
+        """Each level's pinball loss, and the share of rows that fell under it, out of sample."""
+        rows = {}
+        for level, each in self.quantiles.items():
+            assert each.held_out and each.metric
+            held, predicted = each.held_out, each.metric.task.decide(each.held_out.block)
+            under = np.average(held.target <= predicted, weights=held.weights)
+            rows[level] = {"pinball loss": -each.score, "se": each.score_se, "share under": under}
+        return pd.DataFrame.from_dict(rows, orient="index").rename_axis("quantile")
+
     @property
     def score_basis(self) -> str:
         """What `score` rests on."""
@@ -145,6 +176,27 @@ class FitResult:
         assert self.metric
         frame = pd.DataFrame(map(vars, records), columns=[each.name for each in fields(kind)])
         return frame.assign(**{name: frame[name].map(self.metric.shown) for name in scores})
+
+
+def result_of_targets(targets: dict[Any, FitResult], seconds: float) -> FitResult:
+    """The mean of several targets' scores, as in scikit-learn, and each one's own."""
+    results, metric = list(targets.values()), next(iter(targets.values())).metric
+    mean = float(np.mean([each.score for each in results]))
+    entries = {"stack": Entry(f"mean over {len(targets)} targets", mean, time=seconds)}
+    for target, each in targets.items():
+        entries |= {f"{target}: {name}": entry for name, entry in each.entries.items()}
+    oof = [each.oof.add_prefix(f"{n}: ") for n, each in targets.items() if each.oof is not None]
+    return FitResult(
+        results[0].profile,
+        metric,
+        entries,
+        pd.concat(oof, axis=1),
+        score_se=float(np.mean([each.score_se for each in results])),  # Their errors may agree.
+        verdict="\n".join(f"{target}: {each.verdict}" for target, each in targets.items()),
+        notes=list(dict.fromkeys(note for each in results for note in each.notes)),
+        rules=list(dict.fromkeys(rule for each in results for rule in each.rules)),
+        targets=targets,
+    )
 
 
 def leaderboard_entries(

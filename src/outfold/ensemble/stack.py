@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from outfold.core.tasks import Task
+from outfold.core.decisions import Decision
+from outfold.core.tasks import Classification, Task
 from outfold.ensemble.combiners import Blocks, Combiner
 from outfold.execution.predicting import PredictCall, predict_all
 from outfold.learners.encoding import TableEncoder
@@ -45,28 +46,37 @@ class Stack:
     """`members` holds, for each name, the refitted model or the fold models to average.
 
     Built-in learners read the `encoder`'s output, and other members the user's table.
-    `threshold` is the probability of the second class above which it is predicted.
-    `rivals` are those that a search was asked to keep.
+    `decision` picks a class, if not the likeliest. No block goes under `floor`.
+    `rivals` are those that a search was asked to keep, and `quantiles` has a stack for each level.
     """
 
     task: Task
     schema: Schema
     members: dict[str, list[FittedMember]]
     combiner: Combiner
-    threshold: float = 0.5
+    decision: Decision | None = None
     encoder: TableEncoder | None = None
     n_jobs: int | None = 1
     rivals: list[Rival] = field(default_factory=list)
+    floor: float | None = None
+    quantiles: dict[float, "Stack"] = field(default_factory=dict)
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output for a table that already conforms to the schema."""
-        if count_rows(X) == 0:
-            raise ValueError("The table is empty: it has no rows to predict.")
-        encoded = self._encoded(X)
-        blocks = self._blocks(self.combiner.members, X, encoded)
-        return self.combiner.predict(
-            blocks, encoded if self.combiner.has_second_layer else X, method
-        )
+        return blocks_of([self], X, method)[0]
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.decide(self.block(X, "predict_proba" if self.decision else "predict"))
+
+    def decide(self, block: np.ndarray) -> np.ndarray:
+        if self.decision and isinstance(self.task, Classification):
+            return self.task.classes[self.decision.codes(block)]
+        return self.task.decide(block)
+
+    def predict_quantiles(self, X: Any) -> np.ndarray:
+        """A column for each level. To sort each row ends any crossing, and adds no loss."""
+        blocks = blocks_of(list(self.quantiles.values()), X, "predict")
+        return np.sort(np.column_stack([self.task.decide(block) for block in blocks]), axis=1)
 
     def member_blocks(self, X: Any) -> Blocks:
         return self._blocks(self.members, X, self._encoded(X))
@@ -78,7 +88,8 @@ class Stack:
     @property
     def has_users_members(self) -> bool:
         """Such members get every column of the table, as it is."""
-        return not all(models[0].reads_encoded for models in self.members.values())
+        is_ours = all(models[0].reads_encoded for models in self.members.values())
+        return not is_ours or any(each.has_users_members for each in self.quantiles.values())
 
     def _encoded(self, X: Any) -> Any:
         is_read = any(models[0].reads_encoded for models in self.members.values())
@@ -97,6 +108,44 @@ class Stack:
         blocks = iter(predict_all(calls, self.n_jobs))
         counts = {name: len(self.members[name]) for name in names}
         return {name: reduce(np.add, islice(blocks, n)) / n for name, n in counts.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class TargetStacks:
+    """A stack for each of several targets, by its name. They share a schema and an encoder."""
+
+    task: Task
+    stacks: dict[Any, Stack]
+
+    def block(self, X: Any, method: str) -> np.ndarray:
+        return np.hstack(blocks_of(list(self.stacks.values()), X, method))
+
+    def predict(self, X: Any) -> np.ndarray:
+        stacks = list(self.stacks.values())
+        columns = list(map(Stack.decide, stacks, blocks_of(stacks, X, "predict")))
+        is_mixed = len({column.dtype.kind in "biuf" for column in columns}) > 1
+        return np.column_stack([each.astype(object) if is_mixed else each for each in columns])
+
+    @property
+    def schema(self) -> Schema:
+        return next(iter(self.stacks.values())).schema
+
+    @property
+    def has_users_members(self) -> bool:
+        return any(stack.has_users_members for stack in self.stacks.values())
+
+
+def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
+    """The output of stacks that share an encoder, which then runs once."""
+    if count_rows(X) == 0:
+        raise ValueError("The table is empty: it has no rows to predict.")
+    encoded, blocks = None, []
+    for stack in stacks:
+        combiner, encoded = stack.combiner, stack._encoded(X) if encoded is None else encoded
+        members = stack._blocks(combiner.members, X, encoded)
+        block = combiner.predict(members, encoded if combiner.has_second_layer else X, method)
+        blocks.append(block if stack.floor is None else np.maximum(block, stack.floor))
+    return blocks
 
 
 def for_one_table(model: Any) -> Any:

@@ -1,10 +1,12 @@
 """Worker processes on this machine. They stay warm between fits, and each can be stopped alone."""
 
+import atexit
 import mmap
-import multiprocessing
 import os
 import pickle
 import signal
+import socket
+import subprocess
 import sys
 import tempfile
 import threading
@@ -13,19 +15,23 @@ import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
+from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from joblib.externals.loky.backend import get_context
-from joblib.externals.loky.backend.utils import kill_process_tree
 
 from outfold.core.dataset import Dataset
+from outfold.execution.cores import OWN_THREADS
 from outfold.execution.fingerprint import is_users
 from outfold.execution.jobs import Failure, Job, Outcome, died, run_job, timed_out
 from outfold.execution.pickling import CannotSend, pickled_for_worker, pickled_result, unpickled
 
 _IDLE_SECONDS = 300
+_IS_POSIX = os.name == "posix"
+_PROGRAM = (
+    f"import sys; sys.path[:] = sys.argv[3:]; import {__name__} as w; w.serve(*sys.argv[1:3])"
+)
 _idle: list["Worker"] = []
 _datasets: dict[int, Dataset] = {}  # Filled in worker processes only.
 # A smaller table is quicker to send than to write and map.
@@ -36,15 +42,18 @@ _packing = threading.Lock()
 
 
 class Worker:
-    """One process at the other end of a pipe, which runs one job at a time."""
+    """One process at the other end of a pipe, which runs one job at a time.
+
+    It is a plain subprocess. One from `multiprocessing` would run the user's script again, and
+    would be waited for when the caller's own process or pool ends.
+    """
 
     def __init__(self) -> None:
-        # Unlike "spawn", loky does not run the user's script again in the new process.
-        context = get_context("loky")
-        self._pipe, self._far_end = context.Pipe()
-        self._process = context.Process(
-            target=_serve, args=(self._far_end, os.getpid()), daemon=True
-        )
+        near_end, self._far_end = socket.socketpair()
+        near_end.setblocking(True)  # Whatever `socket.setdefaulttimeout` was told.
+        self._far_end.setblocking(True)
+        self._pipe: Any = Connection(near_end.detach())
+        self._process: subprocess.Popen[bytes] | None = None
         self._code = _editable_code()
         self._sent: dict[int, Dataset] = {}
         self._sending, self._calling = threading.Lock(), threading.Lock()
@@ -64,10 +73,19 @@ class Worker:
 
     def start(self) -> None:
         """Have the process start and do its imports, without waiting for it."""
-        with suppress(Exception), self._sending:  # `wake` will find out what went wrong.
-            if self.alive and not self._far_end.closed:
-                with self._far_end:  # Closed here, so that the process's death ends the pipe.
-                    self._process.start()
+        # The far end is closed here, so that the process's death ends the pipe. If it cannot be
+        # started, `wake` will find that out.
+        with suppress(Exception), self._sending, self._far_end as far_end:
+            if self.alive and (handle := far_end.fileno()) >= 0:
+                far_end.set_inheritable(True)
+                arguments = map(str, [handle, os.getpid(), *sys.path])
+                self._process = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, *arguments],
+                    stdin=subprocess.DEVNULL,
+                    close_fds=_IS_POSIX,
+                    pass_fds=[handle] * _IS_POSIX,
+                    start_new_session=True,  # So that what it starts can be stopped with it.
+                )
 
     def wake(self) -> bool:
         """Wait until the process has started and done its imports. False if it cannot."""
@@ -113,8 +131,13 @@ class Worker:
         self.alive = False
         if self._expiry:
             self._expiry.cancel()
-        if self._process.is_alive():
-            kill_process_tree(self._process)
+        self._far_end.close()
+        if (process := self._process) and process.returncode is None:
+            with suppress(OSError):
+                if _IS_POSIX:
+                    os.killpg(process.pid, signal.SIGKILL)
+                process.kill()
+            process.wait()
 
     def _expire(self) -> None:
         with suppress(ValueError):  # A fit has just taken it.
@@ -133,6 +156,7 @@ class Worker:
         return reply
 
 
+@atexit.register
 def stop_idle_workers() -> None:
     while _idle:
         _idle.pop().stop()
@@ -158,12 +182,14 @@ def _users_modules(imported: tuple[str, ...]) -> list[str]:
     return list(filter(is_users, imported))
 
 
-def _serve(pipe: Any, parent: int) -> None:
+def serve(handle: str, parent: str) -> None:
     """The worker's whole life. It answers each call, and drops its tables when it is sent None."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Ctrl-C, it is for the parent to stop us.
-    multiprocessing.current_process().daemon = False  # A member may start processes of its own.
-    if os.getppid() == parent:  # On Windows, a launcher may stand between them.
-        threading.Thread(target=_exit_with, args=(parent,), daemon=True).start()
+    threading.current_thread().name = OWN_THREADS
+    pipe: Any = Connection(int(handle))
+    if _IS_POSIX:
+        os.set_inheritable(int(handle), False)
+        threading.Thread(target=_exit_with, args=(int(parent),), daemon=True).start()
     with suppress(EOFError, ConnectionError):
         while True:
             if (call := pipe.recv()) is None:
@@ -186,7 +212,7 @@ def _exit_with(parent: int) -> None:
     """A parent that is killed cannot stop its workers, so they watch for that themselves."""
     while os.getppid() == parent:
         time.sleep(0.5)
-    os._exit(1)
+    os.killpg(0, signal.SIGKILL)
 
 
 def _enter(surroundings: tuple[list[str], Path, dict[str, str]]) -> None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from outfold.core.dataset import Dataset
 from outfold.core.metrics import Metric
-from outfold.core.objectives import IDENTITY, Objective
-from outfold.core.tasks import Regression
+from outfold.core.objectives import IDENTITY, LOG, Objective
+from outfold.core.tasks import Regression, learns_logs
 from outfold.learners.predictors import FittedLearner, Predictor
 from outfold.learners.training import ColumnSelection, EarlyStopping, Sample, Timer
 from outfold.members.fitting import Stop, validation_split
@@ -18,6 +18,8 @@ from outfold.tables.containers import Rows
 
 _MAX_VALIDATION_ROWS = 20_000
 _CELLS_ALWAYS_KEPT = 1.5e6
+# A model of logs predicts at most so many times the largest target, however far off a row is.
+_MAX_GROWTH = 5.0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,8 +34,10 @@ class Learner(ABC):
     refits: ClassVar[int] = 0
     # Whether it trains in steps, and asks `stopping.improves` after them.
     stops_early: ClassVar[bool] = True
-    # Whether it fits the truth directly, with no link. For classes, its output is then a margin.
-    ignores_link: ClassVar[bool] = False
+    # Whether its output for classes is a margin, which is calibrated later, and not a logit.
+    gives_margins: ClassVar[bool] = False
+    # Whether it obeys the table's `directions`, for every row.
+    can_be_monotone: ClassVar[bool] = False
 
     @abstractmethod
     def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
@@ -59,7 +63,7 @@ class LearnerMember(Member):
 
     @classmethod
     def of(cls, name: str, learner: Learner, metric: Metric, seed: int) -> Self:
-        margins = learner.ignores_link and metric.task.role == "classifier"
+        margins = learner.gives_margins and metric.task.role == "classifier"
         method = "decision_function" if margins else metric.task.methods[0]
         return cls(name, learner, method, seed, "Learner", objective=metric.objective)
 
@@ -75,26 +79,31 @@ class LearnerMember(Member):
             else:
                 validation = data.take(test)
 
-        objective, centre, spread = learner.objective_for(training, self.objective), 0.0, 1.0
+        centre, spread = 0.0, 1.0
+        objective = learner.objective_for(training, self.objective.for_target(data.target))
+        training, bounds = _as_rates(training, objective), (-np.inf, np.inf)
         if isinstance(data.task, Regression):
-            y = data.task.encode(training.target)[:, 0]
+            y = objective.scale.invert(data.task.encode(training.target)[:, 0])
             centre, spread = objective.standardisation(y, training.row_weights)
+            bounds = _possible_range(training, objective)
         rows = _sample(training, self.seed, objective, centre, spread)
         rows, columns, note = self._within_capacity(rows, seconds)
         checks = None
         if validation:
-            checks = _sample(validation, self.seed, objective, centre, spread)
+            checks = _sample(_as_rates(validation, objective), self.seed, objective, centre, spread)
             checks = checks.subsample(_MAX_VALIDATION_ROWS).with_columns(columns)
         stopping = EarlyStopping(checks, stop_at)
         predictor = learner.train(rows, stopping, timer)
 
-        link = IDENTITY if learner.ignores_link else objective.link
         margins = data.task.gives_margins(self.method)
+        name, link, scale = type(learner).__name__, objective.link, objective.scale.name
+        link = IDENTITY if margins else link
         model = FittedLearner(
-            type(learner).__name__, predictor, link.name, centre, spread, columns, margins
+            name, predictor, link.name, centre, spread, columns, margins, scale, bounds
         )
-        is_whole = checks is not None and test is not None and len(checks) == len(test)
-        predictions = model.block_of(stopping.held_out) if is_whole else None
+        predictions = None
+        if checks and test is not None and len(checks) == len(test):
+            predictions = model.block_of(stopping.held_out, checks.table.exposure)
         stop: Stop | None = (stopping.position, {}) if learner.stops_early else None
         return Fitted(model, stop, predictions, note)
 
@@ -111,7 +120,9 @@ class LearnerMember(Member):
         """The rows and columns that memory and time allow, and a note if those are not all."""
         learner, width, columns = self.estimator, rows.table.shape[1], None
         if width > learner.max_columns + 1:
-            columns = ColumnSelection.fit(rows.table, rows.truth, rows.weights, learner.max_columns)
+            columns = ColumnSelection.fit(
+                rows.table, rows.linear_truth, rows.weights, learner.max_columns
+            )
         cells = min(learner.max_cells, learner.cells_per_second * (seconds or np.inf))
         row_cells = min(width, learner.max_columns) + 2 * rows.truth.shape[1]
         kept = rows.subsample(int(max(cells, _CELLS_ALWAYS_KEPT) / row_cells))
@@ -120,8 +131,29 @@ class LearnerMember(Member):
         return kept.with_columns(columns), columns, " and ".join(notes)
 
 
+def _as_rates(data: Dataset, objective: Objective) -> Dataset:
+    """The target for a unit of exposure, weighted so that the loss is still that of the whole."""
+    if (exposure := data.X.exposure) is None:
+        return data
+    assert objective.degree is not None
+    weights = data.row_weights * exposure**objective.degree
+    return replace(data, target=data.target / exposure, weights=weights)
+
+
+def _possible_range(data: Dataset, objective: Objective) -> tuple[float, float]:
+    """The bounds of a block: never negative if no target is, and no explosion out of a log."""
+    least, most = float(data.target.min()), float(data.target.max())
+    if least < 0:
+        return -np.inf, np.inf
+    if not (learns_logs(data.task) or objective.link is LOG or objective.scale is not IDENTITY):
+        return 0.0, np.inf
+    ends = np.array([least / _MAX_GROWTH, (most or 1.0) * _MAX_GROWTH])
+    low, high = data.task.encode(ends)[:, 0].tolist()
+    return low, high
+
+
 def _sample(data: Dataset, seed: int, objective: Objective, centre: float, spread: float) -> Sample:
-    truth = (data.task.encode(data.target) - centre) / spread
+    truth = (objective.scale.invert(data.task.encode(data.target)) - centre) / spread
     truth = truth.clip(-objective.max_target, objective.max_target).astype(np.float32)
     weights = (data.row_weights / data.row_weights.mean()).astype(np.float32)
     return Sample(data, truth, weights, seed, objective, centre, spread)

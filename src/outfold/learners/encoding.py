@@ -103,12 +103,15 @@ def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sp
 class EncodedTable:
     """`numbers` has NaN where missing. In `levels`, 0 is unseen and 1 is the commonest level.
 
-    `words` is the TF-IDF matrix of all text columns, if there are any.
+    `words` is the TF-IDF matrix of all text columns, if there are any. `exposure` multiplies each
+    row's prediction. `directions` has 1 or -1 for each number that predictions must be monotone in.
     """
 
     numbers: np.ndarray
     levels: np.ndarray
     words: sparse.csr_array | None = None
+    exposure: np.ndarray | None = None
+    directions: np.ndarray | None = None
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -131,8 +134,10 @@ class EncodedTable:
         return len(self.numbers)
 
     def __getitem__(self, rows: Any) -> "EncodedTable":
-        words = None if self.words is None else self.words[rows]
-        return EncodedTable(self.numbers[rows], self.levels[rows], words)
+        words, exposure = (
+            None if each is None else each[rows] for each in (self.words, self.exposure)
+        )
+        return EncodedTable(self.numbers[rows], self.levels[rows], words, exposure, self.directions)
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,6 +177,23 @@ class ColumnCode:
             finite = np.where(np.isfinite(numbers), numbers, np.nan)
             return [np.minimum(np.maximum(finite, -_FLOAT32_LIMIT), _FLOAT32_LIMIT)]
         return []
+
+    def exposures(self, values: Any) -> np.ndarray:
+        exposures = self._floats(values)
+        if len(refused := np.flatnonzero(~(np.isfinite(exposures) & (exposures >= 0)))):
+            value = exposures[refused[0]]
+            raise ValueError(
+                f"The exposure column {self.name!r} is {'missing' if np.isnan(value) else value} "
+                f"at position {refused[0]}. Give every row an exposure, and none below 0."
+            )
+        return exposures
+
+    @property
+    def n_numbers(self) -> int:
+        """How many of the encoded table's numbers come from this column."""
+        own = {"date": 5, "number": 1, "boolean": 1}.get(self.format.kind, 0)
+        has_length = self.vocabulary is not None and self.format.kind == "text"
+        return own + (self.code_values is not None) + has_length
 
     def codes(self, values: Any) -> np.ndarray:
         positions, keys = _level_keys(values)
@@ -252,17 +274,25 @@ def _calendar(moments: np.ndarray) -> list[np.ndarray]:
 
 @dataclass(frozen=True, eq=False)
 class TableEncoder:
-    """`varying` picks the numbers that are not constant."""
+    """`varying` picks the numbers that are not constant. The `exposure` is not a feature."""
 
     columns: list[ColumnCode]
     varying: np.ndarray | None = None
+    exposure: ColumnCode | None = None
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, formats: Mapping[Any, ColumnFormat], left_out: Mapping[Any, str]
+        cls,
+        frame: pd.DataFrame,
+        formats: Mapping[Any, ColumnFormat],
+        left_out: Mapping[Any, str],
+        exposure: Any = None,
     ) -> tuple[Self, EncodedTable]:
-        """Return the encoder and the encoded frame. The arguments are what `survey` found."""
-        encoder = cls([ColumnCode.fit(frame[name], each) for name, each in formats.items()])
+        """Return the encoder and the encoded frame. `survey` gives `formats` and `left_out`."""
+        codes = [ColumnCode.fit(frame[n], each) for n, each in formats.items() if n != exposure]
+        encoder = cls(
+            codes, None, None if exposure is None else ColumnCode(exposure, formats[exposure])
+        )
         table = encoder.transform(frame)
         missing = np.isnan(table.numbers)
         spread = np.fmax.reduce(table.numbers) > np.fmin.reduce(table.numbers)
@@ -276,6 +306,11 @@ class TableEncoder:
                 "Add columns, or name one in `column_kinds` to keep it."
             )
         return replace(encoder, varying=varying), table
+
+    def for_each_number(self, values: Mapping[Any, int]) -> np.ndarray:
+        """Each encoded number gets the value of the column that it came from, or else 0."""
+        counts = [column.n_numbers for column in self.columns]
+        return np.repeat([values.get(each.name, 0) for each in self.columns], counts)[self.varying]
 
     def transform(self, frame: pd.DataFrame) -> EncodedTable:
         source: Any = frame
@@ -299,6 +334,7 @@ class TableEncoder:
             _side_by_side(numbers, len(frame), np.float32),
             _side_by_side(levels, len(frame), np.int32),
             sparse.hstack(words, format="csr") if words else None,
+            self.exposure.exposures(source[self.exposure.name]) if self.exposure else None,
         )
 
 

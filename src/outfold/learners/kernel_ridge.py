@@ -1,7 +1,8 @@
 """Kernel ridge regression with a Laplace kernel, under a metric that it learns.
 
 The metric stretches the directions in which a first fit's predictions change most. This is the
-recursive feature machine of Radhakrishnan et al.
+recursive feature machine of Radhakrishnan et al. It fits least squares, and for any other loss of
+a number, a line then corrects its output.
 """
 
 import time
@@ -10,11 +11,12 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import cho_factor, cho_solve
+from scipy.linalg import cho_factor, cho_solve, solve_triangular
+from scipy.optimize import minimize
 
 from outfold.core.dataset import Dataset
-from outfold.core.objectives import Objective
-from outfold.core.tasks import is_binary
+from outfold.core.objectives import Objective, SquaredError
+from outfold.core.tasks import Regression, is_binary
 from outfold.learners.base import Learner
 from outfold.learners.dense_features import DenseFeatures
 from outfold.learners.predictors import Kernel, Region, laplace
@@ -23,6 +25,7 @@ from outfold.learners.training import EarlyStopping, Sample, Timer
 _PENALTIES = (0.002, 0.02, 0.1, 0.5, 3.0)
 _MAX_DIMENSIONS = 96
 _MAX_INPUTS = 600
+_LEFT_OUT_ROWS = 700
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,7 +51,7 @@ class KernelRidge(Learner):
     max_cells = 3e6
     cells_per_second = 2e6
     stops_early = False
-    ignores_link = True
+    gives_margins = True
 
     def suits(self, data: Dataset, objective: Objective) -> bool:
         if not self.whiten:
@@ -63,8 +66,8 @@ class KernelRidge(Learner):
         features, inputs = DenseFeatures.fit(rows, n_bins, max_levels)
         middle = inputs.mean(axis=0)
         inputs -= middle
-        mean = np.average(rows.truth, axis=0, weights=rows.weights)
-        targets = rows.truth - mean
+        mean = np.average(rows.linear_truth, axis=0, weights=rows.weights)
+        targets = rows.linear_truth - mean
         white = _whitening(inputs) if self.whiten else None
         projection, penalty, seconds_per_cell = self._learn_metric(
             inputs if white is None else inputs @ white, targets, rows, timer
@@ -78,12 +81,22 @@ class KernelRidge(Learner):
         bounds = np.arange(n_regions + 1) * len(points) // n_regions
         overlap = len(points) // n_regions // 10
         cuts = points[order[bounds[1:-1]], 0]
-        regions = []
+        objective, rng = rows.objective, np.random.default_rng(rows.seed)
+        is_off = isinstance(rows.data.task, Regression) and not isinstance(objective, SquaredError)
+        regions, left_out, errors = [], [], []
         for start, stop in pairwise(bounds):
             inside = order[max(0, start - overlap) : stop + overlap]
+            inside = rng.permutation(inside) if is_off else inside
             kernel = laplace(points[inside], points[inside])
             coefficients = solve(kernel, targets[inside], penalty, rows.weights[inside])
             regions.append(Region(points[inside], coefficients))
+            if is_off:
+                errors.append(leave_one_out_errors(kernel, coefficients, _LEFT_OUT_ROWS))
+                left_out.append(inside[-_LEFT_OUT_ROWS:])
+        if is_off:
+            held = np.concatenate(left_out)
+            slope, mean = _best_line(targets[held] - np.vstack(errors), rows.take(held))
+            regions = [Region(each.points, slope * each.coefficients) for each in regions]
         threshold = 0.5 if is_binary(rows.data.task) else 0.0
         return Kernel(features, middle, projection, cuts, regions, mean, threshold)
 
@@ -133,6 +146,20 @@ class KernelRidge(Learner):
         return projection, penalty, seconds / len(fit_rows) ** 2
 
 
+def _best_line(predicted: np.ndarray, rows: Sample) -> tuple[float, np.ndarray]:
+    """The slope and intercept that turn least-squares predictions into the objective's."""
+    predicted, objective = predicted.astype(float), rows.objective
+
+    def loss_and_gradient(line: np.ndarray) -> tuple[float, np.ndarray]:
+        arguments = line[0] * predicted + line[1], rows.truth, rows.weights
+        errors = objective.mean_gradient(*arguments)
+        return objective.mean_loss(*arguments), np.r_[(errors * predicted).sum(), errors.sum()]
+
+    start, bounds = np.r_[1.0, rows.linear_truth.mean()], [(0, 3), (None, None)]
+    line = minimize(loss_and_gradient, start, jac=True, bounds=bounds, options={"maxfun": 40}).x
+    return float(line[0]), line[1:]
+
+
 def _adjacent_penalties(index: int) -> set[int]:
     return {index - 1, index + 1} & set(range(len(_PENALTIES)))
 
@@ -158,10 +185,20 @@ def _count_regions(n_rows: int, max_rows: int, seconds_per_cell: float, seconds:
 def solve(
     kernel: np.ndarray, targets: np.ndarray, penalty: float, weights: np.ndarray
 ) -> np.ndarray:
-    """Weighted kernel ridge. Overwrites `kernel`."""
+    """Weighted kernel ridge. Overwrites `kernel`'s upper triangle with its Cholesky factor."""
     kernel[np.diag_indices(len(kernel))] += penalty / np.maximum(weights, 1e-6)
     factor = cho_factor(kernel.T, lower=True, overwrite_a=True, check_finite=False)
     return cho_solve(factor, targets, check_finite=False)
+
+
+def leave_one_out_errors(factor: np.ndarray, coefficients: np.ndarray, n_rows: int) -> np.ndarray:
+    """The exact errors of a fit without each of its last rows, from the `factor` that `solve` left.
+
+    They need only the factor's last corner, and so cost next to nothing.
+    """
+    corner = factor[-n_rows:, -n_rows:]
+    inverse = solve_triangular(corner, np.eye(len(corner), dtype=corner.dtype), check_finite=False)
+    return coefficients[-n_rows:] / np.einsum("ij,ij->i", inverse, inverse)[:, None]
 
 
 def gradient_products(

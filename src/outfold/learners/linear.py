@@ -5,7 +5,7 @@ from itertools import combinations, count
 from typing import Any
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import Bounds, minimize
 
 from outfold.core.dataset import Dataset
 from outfold.core.objectives import Objective
@@ -36,6 +36,7 @@ class LinearModel(Learner):
     refits = 1
     max_cells = 20e6
     cells_per_second = 4e6
+    can_be_monotone = True
 
     def design(self, table: EncodedTable) -> LinearDesign:
         n_bins = min(self.n_bins, _MAX_RAMP_CELLS / (table.numbers.size + 1))
@@ -83,10 +84,25 @@ class LinearModel(Learner):
             zeros,
             jac=True,
             method="L-BFGS-B",
+            bounds=_monotone_bounds(design, rows.table.directions, shape[0]),
             callback=keep_best,
             options=options,
         )
         return best
+
+
+def _monotone_bounds(design: LinearDesign, directions: Any, n_coefficients: int) -> Bounds | None:
+    """Every input that a number gives rises with it, so the coefficients' signs are enough."""
+    if directions is None:
+        return None
+    signs = np.zeros(n_coefficients)
+    of_numbers = np.r_[directions, directions[design.ramps.columns]]
+    signs[1 : 1 + len(of_numbers)] = of_numbers
+    low, high = np.where(signs > 0, 0, -np.inf), np.where(signs < 0, 0, np.inf)
+    if not design.extrapolates:  # A softly clipped number can dip by rounding. Ramps cannot.
+        ramped = 1 + design.ramps.columns[directions[design.ramps.columns] != 0]
+        low[ramped] = high[ramped] = 0
+    return Bounds(low, high)
 
 
 class CrossedLinear(LinearModel):

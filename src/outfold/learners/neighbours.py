@@ -51,7 +51,7 @@ class Neighbours:
         numbers = train.table.numbers
         scaling = Scaling.fit(numbers[:, plane])
         points = scaling.transform(numbers[:, plane])
-        values = np.column_stack([train.truth, residuals]).astype(np.float32)
+        values = np.column_stack([train.linear_truth, residuals]).astype(np.float32)
         features = np.full((len(train), 3 * len(_COUNTS)), np.nan, dtype=np.float32)
         for known, asked in train.inner_folds:
             features[asked] = _summaries(KDTree(points[known]), values[known], points[asked])
@@ -98,7 +98,7 @@ def _fine_columns(numbers: np.ndarray, ranked: list[int]) -> list[int]:
 
 def _residuals(design: np.ndarray, train: Sample) -> np.ndarray:
     design = (design - design.mean(axis=0)).astype(float)
-    target = train.truth[:, 0] - train.truth.mean()
+    target = train.linear_truth[:, 0] - train.linear_truth.mean()
     weighted = design.T * train.weights
     gram = weighted @ design + 10 * np.eye(design.shape[1])
     return target - design @ np.linalg.solve(gram, weighted @ target)

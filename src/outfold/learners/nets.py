@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from outfold.core.dataset import Dataset
-from outfold.core.objectives import Objective, SquaredError, SquaredErrorWithLogLink
+from outfold.core.objectives import LOG, Objective, SquaredError, SquaredErrorWithLogLink
 from outfold.learners.base import Learner
 from outfold.learners.dense_features import DenseFeatures
 from outfold.learners.predictors import Net, activate
@@ -83,9 +83,12 @@ class Network:
 
 
 class Optimiser:
-    """Adam with decoupled weight decay. A layer's rate falls with its number of inputs."""
+    """Adam with decoupled weight decay. A layer's rate falls with its number of inputs.
 
-    def __init__(self, network: Network, rate: float) -> None:
+    `output_scale` slows the last layer, for an output that varies far less than 1.
+    """
+
+    def __init__(self, network: Network, rate: float, output_scale: float = 1.0) -> None:
         self.network, self.steps = network, 0
         rates, decayed = network.like(), network.like()
         rates.flat[:] = rate / 8
@@ -93,6 +96,8 @@ class Optimiser:
         for layer, weights in enumerate(rates.weights):
             weights[:] = rate / np.sqrt(len(weights))
             decayed.weights[layer][:] = 1
+        rates.weights[-1] *= output_scale
+        rates.biases[-1] *= output_scale
         self.rates, self.decayed = rates.flat, decayed.flat
         self.mean, self.square, self.step = np.zeros((3, len(network.flat)), dtype=np.float32)
 
@@ -143,7 +148,7 @@ class NeuralNet(Learner):
         return not (is_narrow and data.X.shape[1] < 3 * self.max_columns)
 
     def objective_for(self, data: Dataset, objective: Objective) -> Objective:
-        wants_log = self.log_link and isinstance(objective, SquaredError)
+        wants_log = self.log_link and type(objective) is SquaredError
         if wants_log and data.task.encode(data.target).min() >= 0:
             return SquaredErrorWithLogLink()
         return objective
@@ -183,7 +188,8 @@ class NeuralNet(Learner):
         """Now and then, yield the share of training done and the running average of the weights."""
         batch = min(self.batch, max(32, len(train) // 16), len(train))
         n_steps = self.epochs * max(len(train) // batch, 4)
-        optimiser = Optimiser(network, self.rate)
+        spread = float(train.linear_truth.std()) if train.objective.link is LOG else 1.0
+        optimiser = Optimiser(network, self.rate, min(1.0, 4 * spread))
         gradient, averaged = network.like(), Network(network.sizes, network.flat.copy())
         # Dropout masks are windows onto one random table, since drawing them anew is slow.
         kept = rng.random((4096 + batch, self.width), dtype=np.float32) >= self.dropout

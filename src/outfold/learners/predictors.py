@@ -48,7 +48,9 @@ class Feature(Protocol):
 class FittedLearner(FittedMember):
     """A predictor with all that turns its raw output into a block.
 
-    `link` names one of `LINKS`. `columns` are those that it was trained on, if not all.
+    `link` and `scale` name `LINKS`: one before the target's standardisation is undone, and one
+    after. The result is kept within `bounds`, and multiplied by any exposure. `columns` are those
+    that it was trained on, if not all.
     """
 
     learner: str
@@ -58,18 +60,21 @@ class FittedLearner(FittedMember):
     spread: float = 1.0
     columns: ColumnSelection | None = None
     margins: bool = False
+    scale: str = "identity"
+    bounds: tuple[float, float] = (-np.inf, np.inf)
 
     reads_encoded: ClassVar[bool] = True
 
     def predict(self, X: Any, method: str | None = None) -> np.ndarray:
         table = self.columns.apply(X) if self.columns else X
-        return self.block_of(table.in_pieces(self.predictor.raw).astype(float))
+        return self.block_of(table.in_pieces(self.predictor.raw).astype(float), X.exposure)
 
-    def block_of(self, raw: np.ndarray) -> np.ndarray:
-        block = LINKS[self.link].apply(raw) * self.spread + self.centre
+    def block_of(self, raw: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
+        block = LINKS[self.scale].apply(LINKS[self.link].apply(raw) * self.spread + self.centre)
         if not np.isfinite(block).all():
             raise ValueError("predict returned NaN or infinite values.")
-        return block
+        block = block.clip(*self.bounds)
+        return block if exposure is None else block * exposure[:, None]
 
     @property
     def gives_margins(self) -> bool:

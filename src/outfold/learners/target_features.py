@@ -82,7 +82,7 @@ class TargetMeans:
     def fit(cls, train: Sample, columns: Sequence[Sequence[int]]) -> tuple[Self, np.ndarray]:
         crosses, slots = Crosses.fit(train.table, columns)
         sources, keys = crosses.sources, crosses.keys
-        truth = _main_targets(train.truth)
+        truth = _main_targets(train.linear_truth)
 
         def means(rows: np.ndarray | slice) -> np.ndarray:
             weights, flat = train.weights[rows], slots[rows].ravel()
@@ -123,8 +123,8 @@ class TextScore:
         words = train.table.words
         if words is None:
             return cls(None, np.empty(0)), np.empty((len(train), 0), dtype=np.float32)
-        truth = train.truth[
-            :, np.argsort(-train.truth.sum(axis=0), kind="stable")[:_MAX_TEXT_TARGETS]
+        truth = train.linear_truth[
+            :, np.argsort(-train.linear_truth.sum(axis=0), kind="stable")[:_MAX_TEXT_TARGETS]
         ]
         # Every inner fold and the final model are solved together: each is a set of row weights.
         row_weights = np.zeros((len(train), len(train.inner_folds) + 1), dtype=np.float32)

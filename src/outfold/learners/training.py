@@ -43,7 +43,9 @@ class ColumnSelection:
 
     def apply(self, table: EncodedTable) -> EncodedTable:
         numbers = table.numbers.take(self.numbers, axis=1)
-        return replace(table, numbers=numbers, levels=table.levels.take(self.levels, axis=1))
+        levels = table.levels.take(self.levels, axis=1)
+        directions = None if table.directions is None else table.directions[self.numbers]
+        return replace(table, numbers=numbers, levels=levels, directions=directions)
 
 
 def _of_numbers(values: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -94,6 +96,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.truth)
+
+    @cached_property
+    def linear_truth(self) -> np.ndarray:
+        """The truth for what fits least squares, such as a target mean. A log link logs it."""
+        return self.objective.linearised(self.truth)
 
     def constant(self) -> np.ndarray:
         """The best raw output for a model that sees no features."""

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from outfold.core.objectives import IDENTITY, LOG
 from outfold.learners.base import Learner
 from outfold.learners.encoding import EncodedTable
 from outfold.learners.neighbours import Neighbours, best_plane
@@ -56,6 +57,7 @@ class BoostedTrees(Learner):
     max_columns: int = 600
 
     refits = 3
+    can_be_monotone = True
 
     def features(self, rows: Sample) -> tuple[list[Feature], list[np.ndarray], list[int]]:
         """The features, their values for these rows, and the positions of categorical ones."""
@@ -65,18 +67,21 @@ class BoostedTrees(Learner):
 
     def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Trees:
         features, values, categorical = self.features(rows)
-        trees, matrix = (
-            Trees(features, rows.constant()),
-            np.concatenate(values, 1, dtype=np.float32),
-        )
+        trees = Trees(features, rows.constant())
+        matrix = np.concatenate(values, axis=1, dtype=np.float32)
+        first_number = sum(each.shape[1] for each in values[: features.index(_NUMBERS)])
         del values  # A large table would be held twice.
         rate = self.rate_scale * np.clip(0.025 * np.sqrt(rows.truth.size / 3000), 0.035, 0.12)
         rate *= rows.objective.learning_rate_scale
         parameters = lightgbm_parameters(rows, rate) | self.settings
+        if (directions := rows.table.directions) is not None:
+            signs = np.zeros(matrix.shape[1], dtype=int)
+            signs[first_number : first_number + len(directions)] = directions
+            parameters["monotone_constraints"] = signs.tolist()
         training = lightgbm_rows(
             matrix, rows, trees.start, parameters, categorical_feature=categorical
         )
-        return boost(trees, training, parameters, lambda _: trees.start, stopping, timer)
+        return boost(trees, rows, training, parameters, lambda _: trees.start, stopping, timer)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +96,8 @@ class DerivedTrees(BoostedTrees):
     def features(self, rows: Sample) -> tuple[list[Feature], list[np.ndarray], list[int]]:
         table, n_numbers = rows.table, rows.table.numbers.shape[1]
         ranked = rank_columns(rows)
+        if table.directions is not None:  # What is derived from a number is not monotone in it.
+            ranked = [c for c in ranked if c >= n_numbers or not table.directions[c]]
         distinct = {c: len(np.unique(table.numbers[:, c])) for c in ranked[:40] if c < n_numbers}
         categories = [column for column in ranked if column >= n_numbers]
         few_valued = [c for c, count in distinct.items() if 2 < count < min(500, len(rows) / 20)]
@@ -129,9 +136,13 @@ class Correction(Learner):
     max_columns: int = 10**6  # Screening would move the blend from the first column.
 
     def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> ResidualTrees:
-        table, model = rows.table, ResidualTrees(Trees([], np.zeros(1)), rows.centre, rows.spread)
+        # Under a log link, to divide the target is to subtract from the output.
+        is_log, table = rows.objective.link is LOG, rows.table
+        centre, spread = (float(np.log(rows.spread)), 1.0) if is_log else (rows.centre, rows.spread)
+        model = ResidualTrees(Trees([], np.zeros(1)), centre, spread)
         start = model.start(table)
-        residuals = (rows.truth - rows.objective.link.apply(start))[:, 0]
+        predicted = start if is_log else rows.objective.link.apply(start)
+        residuals = (rows.linear_truth - predicted)[:, 0]
         plane = self._choose_plane(rows, residuals) if self.plane is None else self.plane
         neighbours, nearby = Neighbours.in_plane(rows, plane, residuals)
         trees = replace(model.trees, features=[_NUMBERS, _LEVELS, neighbours])
@@ -139,7 +150,7 @@ class Correction(Learner):
         parameters = lightgbm_parameters(rows, _CORRECTION_RATE) | _CORRECTION_SETTINGS
         training = lightgbm_rows(matrix, rows, start, parameters)
         return replace(
-            model, trees=boost(trees, training, parameters, model.start, stopping, timer)
+            model, trees=boost(trees, rows, training, parameters, model.start, stopping, timer)
         )
 
     def in_plane_of(self, fitted: Any) -> Self:
@@ -169,12 +180,14 @@ def rank_columns(train: Sample) -> list[int]:
     rows = lightgbm_rows(
         matrix, sample, train.constant(), parameters, categorical_feature=categorical
     )
-    booster = lightgbm.train(parameters, rows, max(2, 20 // sample.truth.shape[1]))
+    booster = lightgbm.Booster(parameters, rows)
+    for _ in range(max(2, 20 // sample.truth.shape[1])):
+        booster.update(fobj=_own_steps(sample))
     return np.argsort(-booster.feature_importance("gain"), kind="stable").tolist()
 
 
 def lightgbm_parameters(train: Sample, rate: float) -> dict[str, Any]:
-    return train.objective.lightgbm | {
+    return (train.objective.lightgbm or {"objective": "none"}) | {
         "metric": "None",
         "num_class": train.truth.shape[1],
         "learning_rate": rate,
@@ -209,6 +222,7 @@ def lightgbm_rows(
 
 def boost(
     trees: Trees,
+    rows: Sample,
     training: lightgbm.Dataset,
     parameters: dict[str, Any],
     start: Callable[[EncodedTable], np.ndarray],
@@ -225,10 +239,10 @@ def boost(
         matrix, offsets = trees.matrix(validation.table), start(validation.table)
         checks = lightgbm_rows(matrix, validation, offsets, parameters, reference=training)
         booster.add_valid(checks, "validation")
-    started, path, best_round = time.perf_counter(), 0.0, 0
+    started, path, best_round, steps = time.perf_counter(), 0.0, 0, _own_steps(rows)
     stopping.improves(path, _validation_output(booster, stopping))
     for rounds in range(1, _MAX_ROUNDS + 1):
-        booster.update()
+        booster.update(fobj=steps)
         path += rate
         each = (time.perf_counter() - started) / rounds
         # A little is kept back, to store the trees.
@@ -250,11 +264,32 @@ def boost(
     return replace(trees, booster=lightgbm.Booster(model_str=kept))
 
 
+def _own_steps(rows: Sample) -> Callable[..., tuple[np.ndarray, np.ndarray]] | None:
+    """Gradients and curvatures, for an objective that LightGBM has no name for.
+
+    A row's curvature is its gradient over its residual, so that a leaf steps about as far as its
+    residuals reach, whether those are large or small.
+    """
+    if rows.objective.lightgbm:
+        return None
+    truth, target, weights = rows.truth, rows.linear_truth, rows.weights[:, None]
+
+    def steps(output: np.ndarray, _: lightgbm.Dataset) -> tuple[np.ndarray, np.ndarray]:
+        raw = output[:, None].astype(np.float32)
+        gradient, reach = weights * rows.objective.gradient(raw, truth), np.abs(raw - target)
+        curvature = np.abs(gradient) / (reach + 0.5 * reach.mean() + 1e-6)
+        unit = curvature.mean() + 1e-12  # LightGBM's penalties count in rows.
+        return (gradient / unit)[:, 0], (curvature / unit)[:, 0] + 1e-3 * rows.weights
+
+    return steps
+
+
 def _validation_output(booster: lightgbm.Booster, stopping: EarlyStopping) -> np.ndarray | None:
     """LightGBM keeps these rows' output up to date, and shows it only to a metric."""
     if stopping.validation is None:
         return None
-    link, outputs = stopping.validation.objective.link, []
+    objective, outputs = stopping.validation.objective, []
+    link = objective.link if objective.lightgbm else IDENTITY
 
     def note(output: np.ndarray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
         outputs.append(link.invert(output.reshape(len(output), -1)))

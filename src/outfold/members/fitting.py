@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
-from sklearn.dummy import DummyClassifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
@@ -132,9 +131,8 @@ def fit_estimator(
     if isinstance(task, Classification):
         classes = task.classes[np.unique(task.codes(train.target))]
         if len(classes) == 1:
-            only_class = _OneClass().fit(train.target, train.target)
-            return FittedEstimator(only_class, method, task, classes)
-        if coded := _needs_codes(estimator):
+            return FittedEstimator(OneClass(), method, task, classes, coded=True)
+        if coded := task.needs_codes or _needs_codes(estimator):
             train, validation = _coded(train, classes), validation and _coded(validation, classes)
 
     with temporary_cv(group_folds(estimator, train, seed)):
@@ -147,8 +145,15 @@ def fit_estimator(
     return FittedEstimator(estimator, method, task, classes, coded, kernel_columns)
 
 
-class _OneClass(DummyClassifier):
+@dataclass(frozen=True)
+class OneClass:
     """Stands in where a fold holds a single class, which most classifiers refuse."""
+
+    def predict(self, X: Any) -> np.ndarray:
+        return np.zeros(count_rows(X), dtype=int)
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        return np.ones((count_rows(X), 1))
 
     def decision_function(self, X: Any) -> np.ndarray:
         return np.full(count_rows(X), 0.5)
@@ -183,7 +188,9 @@ def group_folds(estimator: Any, data: Dataset, seed: int) -> dict[Any, list[Fold
 
 def index_pairs(splitter: Any, data: Dataset, seed: int) -> list[Fold]:
     labels = np.asarray(data.y)
-    return draw_folds(splitter, replace(data, X=labels, target=labels, times=None), seed)
+    return draw_folds(
+        splitter, replace(data, X=labels, target=labels, times=None, cutoffs=None), seed
+    )
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import auc, roc_curve
 
+from outfold.core.decisions import ClassWeights, CutPoints, Threshold
+from outfold.core.objectives import Pinball
 from outfold.core.tasks import Classification, Regression, classes_compete, is_binary
 from outfold.ensemble.result import figure
 from outfold.report import plots
@@ -87,6 +89,12 @@ def _of_numbers(
                 f"within {figure(most_rows, 3)}. Above the line, the prediction was too low.",
             ),
         ]
+    if isinstance(objective := reported.metric.own_objective, Pinball):
+        under = np.mean(rows.truth <= rows.stack.block)
+        notes.append(
+            f"The model predicts a quantile: {100 * objective.level:g}% of the actual values "
+            f"should lie under their predictions, and {under:.1%} do."
+        )
     if len(rows.data) > plots.MAX_POINTS:
         notes.append(f"The dots are a random sample of {plots.MAX_POINTS:,} rows.")
     if len(targets) > _MAX_TARGETS:
@@ -100,7 +108,7 @@ def _of_classes(
     task, truth, predicted = reported.task, rows.truth, rows.stack
     labels = task.column_labels() if isinstance(task, Classification) else targets
     if is_binary(task) and reported.metric.positive == 0:
-        truth, predicted, labels = 1 - truth, predicted.flipped(), [str(task.classes[0])]
+        truth, predicted, labels = 1 - truth, predicted.flipped(task), [str(task.classes[0])]
 
     ranking = predicted.block if predicted.margins is None else predicted.margins
     drawn = [roc] if (roc := _roc(truth, ranking, labels)) else []
@@ -110,11 +118,7 @@ def _of_classes(
         drawn.append(_calibration(truth, predicted.block, labels, classes_compete(task)))
     else:
         notes.append("There is no calibration plot, since this model gives no probabilities.")
-    if reported.threshold != 0.5:
-        notes.append(
-            f"The model predicts “{labels[0]}” where its probability is above "
-            f"{reported.model.threshold_:.1%}. That cut was tuned on the training rows."
-        )
+    notes += _decision_notes(reported)
 
     if isinstance(task, Classification):
         actual, decided = task.codes(rows.data.target), task.codes(rows.decisions)
@@ -127,6 +131,19 @@ def _of_classes(
         notes.append("The confusion matrix counts every label of every row.")
     accuracy = float(np.mean(actual == decided))
     return Diagnostics(rows.basis, drawn, notes, confusion(actual, decided, names), accuracy)
+
+
+def _decision_notes(reported: ReportedModel) -> list[str]:
+    decision, model = reported.decision, reported.model
+    if isinstance(decision, Threshold):
+        cut = f"its probability is above {model.threshold_:.1%}"
+        return [f"The model predicts “{model.pos_label_}” where {cut}."]
+    tuned = f"That was tuned for {reported.metric.label} on the training rows."
+    if isinstance(decision, ClassWeights):
+        return [f"The model picks a class by its probability times a class weight. {tuned}"]
+    if isinstance(decision, CutPoints):
+        return [f"The model picks a class by cut points on its expected rank. {tuned}"]
+    return []
 
 
 def _roc(truth: np.ndarray, ranking: np.ndarray, labels: list[str]) -> Plot | None:

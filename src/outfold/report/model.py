@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.core.dataset import Dataset, checked_weights, read_test_target
+from outfold.core.decisions import Decision
 from outfold.core.estimates import Estimate, estimate
 from outfold.core.metrics import Metric, OOFColumn, Predictions
 from outfold.core.tasks import Regression, Task, classes_compete
@@ -76,8 +77,8 @@ class ReportedModel:
         return isinstance(task, Regression) and task.log_offset is not None
 
     @property
-    def threshold(self) -> float:
-        return self.stack.threshold if self.stack else 0.5
+    def decision(self) -> Decision | None:
+        return self.stack.decision if self.stack else None
 
     @property
     def gives_probabilities(self) -> bool:
@@ -94,9 +95,8 @@ class ReportedModel:
         return Predictions(ranks, margins)
 
     def decided(self, block: np.ndarray) -> Predictions:
-        """A block, with the model's own cut between two classes."""
-        tuned = self.threshold != 0.5
-        return Predictions(block, thresholds=np.full(len(block), self.threshold) if tuned else None)
+        """A block, with the model's own rule for picking a class."""
+        return Predictions(block, decision=self.decision)
 
     def in_users_units(self, block: np.ndarray) -> np.ndarray:
         return self.model.stack_.task.decide(block).reshape(block.shape) if self.log else block
@@ -158,7 +158,7 @@ class ScoredRows:
             f"{len(data):,} training rows, each predicted by models that were fitted without it",
             data,
             reported.decided(block),
-            reported.task.decide(block, reported.threshold),
+            reported.model.stack_.decide(held.block),
             _members(reported, data, {name: oof[name] for name in reported.result.scored_members}),
         )
 
@@ -169,7 +169,7 @@ class ScoredRows:
 
 def measured(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate | None:
     """A score, unless these rows allow none, as ROC AUC on rows of one class."""
-    if data.X is None and metric.may_read_features:
+    if (data.X is None and metric.may_read_features) or metric.refusal(data.target, str):
         return None
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # A constant guess leaves precision undefined.

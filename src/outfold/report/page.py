@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from outfold.core.dataset import columns_for
 from outfold.core.tasks import Classification
 from outfold.ensemble.result import figure
 from outfold.ensemble.stack import for_one_table
@@ -16,6 +17,7 @@ from outfold.report.importance import permutation_importance
 from outfold.report.model import ReportedModel, ScoredRows
 from outfold.report.tables import blend_steps, column_readings, leaderboard, meta_paths
 from outfold.report.verdict import reach_verdict
+from outfold.stacking.base import parts_of
 from outfold.tables.containers import column_names
 from outfold.tables.writing import check_writable, replacing
 
@@ -29,6 +31,8 @@ def write_report(
     sample_weight: Any = None,
 ) -> None:
     """Write one HTML page on a fitted model. It opens offline, and holds no script.
+
+    An AutoStack of several targets gets one report after another, on the same page.
 
     Args:
         model: A fitted AutoStack, StackSearch, Stacker or GraphPipeline.
@@ -48,13 +52,24 @@ def write_report(
         >>> "142 test rows" in Path("report.html").read_text("utf-8")
         True
     """
-    reported = ReportedModel.of(model)
+    parts = {name: ReportedModel.of(part) for name, part in parts_of(model).items()}
     check_writable(Path(path))
-    tested = ReportedModel.of(for_one_table(model))
-    test = ScoredRows.from_test_rows(tested, X_test, y_test, sample_weight)
-    scores = test and evaluate(tested.model, test.data.X, test.data.target, test.data.weights)
-    sections = _sections(reported, test, _target_names(reported, y_test))
-    page = _template().render(sections, comparison=scores)
+    values = dict.fromkeys(parts, y_test)
+    if len(parts) > 1 and y_test is not None:
+        values = columns_for(list(parts), y_test)
+    bodies, titles = [], []
+    for number, (name, reported) in enumerate(parts.items()):
+        tested = ReportedModel.of(for_one_table(reported.model))
+        test = ScoredRows.from_test_rows(tested, X_test, values[name], sample_weight)
+        scores = test and evaluate(tested.model, test.data.X, test.data.target, test.data.weights)
+        targets = _target_names(reported, y_test) if len(parts) == 1 else [_named(name)]
+        sections = _sections(reported, test, targets)
+        titles.append(sections["target"])
+        suffix = f"-{number + 1}" * bool(number)
+        bodies.append(_template("body.html").render(sections, comparison=scores, suffix=suffix))
+    page = _template("page.html").render(
+        bodies=bodies, target=", ".join(titles), kind=type(model).__name__
+    )
     with replacing(path) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
 
@@ -67,7 +82,6 @@ def _sections(
     return {
         "reported": reported,
         "result": reported.result,
-        "kind": type(model).__name__,
         "target": ", ".join(targets) if len(targets) <= 3 else f"{len(targets)} targets",
         "test": test,
         "rows": rows,
@@ -89,11 +103,15 @@ def _target_names(reported: ReportedModel, y: Any) -> list[str]:
     if task.width > 1 and not isinstance(task, Classification):
         return [str(name) for name in names or (f"target {k}" for k in range(task.width))]
     source = reported.result.profile.source
-    name = source.target if source else getattr(y, "name", None)
+    name = source.targets[0] if source else getattr(y, "name", None)
     return [str(name or (names or [""])[0])]
 
 
-def _template() -> Any:
+def _named(target: Any) -> str:
+    return f"target {target}" if isinstance(target, int) else str(target)
+
+
+def _template(name: str) -> Any:
     import jinja2
 
     environment = jinja2.Environment(
@@ -105,7 +123,7 @@ def _template() -> Any:
     environment.filters |= {"figure": _figure, "like": _like, "percent": _percent}
     environment.filters["count"] = "{:,}".format
     environment.tests["known"] = pd.notna
-    return environment.get_template("page.html")
+    return environment.get_template(name)
 
 
 def _figure(value: float, digits: int = 4) -> str:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.core.metrics import Metric
+from outfold.core.objectives import LINKS
 from outfold.report.model import ReportedModel, ScoredRows, measured
 from outfold.report.verdict import training_basis
 from outfold.tables.reading import ColumnFormat
@@ -100,12 +101,13 @@ def blend_steps(reported: ReportedModel, rows: ScoredRows | None) -> list[Additi
     if len(weights) < 2 or not rows.members.keys() >= set(weights.index):
         return []
     # A model of the log averages logs.
-    learnt = reported.model.stack_.task.encode if reported.log else np.asarray
+    scale = LINKS[reported.model.stack_.combiner.scale]
+    learnt = reported.model.stack_.task.encode if reported.log else scale.invert
     steps, total = [], np.zeros_like(rows.stack.block)
     for name, weight, so_far in zip(weights.index, weights, weights.cumsum(), strict=True):
         with np.errstate(divide="ignore"):
             total = total + weight * learnt(rows.members[name].block)
-        predicted = reported.decided(reported.in_users_units(total / so_far))
+        predicted = reported.decided(reported.in_users_units(scale.apply(total / so_far)))
         found = measured(reported.metric, rows.data, predicted)
         steps.append(
             Addition([name], reported.metric.shown(found.score) if found else np.nan, weight)

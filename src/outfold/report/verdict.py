@@ -6,6 +6,7 @@ import numpy as np
 
 from outfold.core.estimates import Estimate
 from outfold.core.metrics import Metric, Predictions
+from outfold.core.objectives import LOG, SquaredError
 from outfold.core.tasks import Classification, Regression
 from outfold.ensemble.result import CLEAR_MARGIN, FitResult, figure, verdict
 from outfold.report.model import ReportedModel, ScoredRows, measured
@@ -44,7 +45,7 @@ def reach_verdict(
         if test:
             found.cautions.append(
                 f"{reported.metric.label} cannot be computed on the test rows: they may be too "
-                "few, or all of one class."
+                "few, all of one class, or hold a value that it cannot take."
             )
     found.cautions.extend(reported.result.profile.cautions())
     return replace(found, weighted=rows is not None and rows.data.weights is not None)
@@ -130,6 +131,8 @@ def _best_member(reported: ReportedModel, test: ScoredRows) -> tuple[str, Estima
 
 def _baseline(metric: Metric, rows: ScoredRows) -> tuple[str, Estimate] | None:
     """One guess for every row. It is taken from these very rows, which only makes it stronger."""
+    if metric.refusal(rows.data.target, str):
+        return None
     guesses = {
         f"always guessing {name}": Predictions(np.tile(constant, (len(rows.data), 1)))
         for name, constant in _constants(metric, rows).items()
@@ -143,9 +146,13 @@ def _baseline(metric: Metric, rows: ScoredRows) -> tuple[str, Estimate] | None:
 def _constants(metric: Metric, rows: ScoredRows) -> dict[str, np.ndarray]:
     task, truth, weights = metric.task, rows.truth, rows.data.weights
     if isinstance(task, Regression):
-        objective = metric.objective
-        best = objective.link.apply(objective.constant(truth, rows.data.row_weights))
-        return {objective.constant_name: best}
+        objective = metric.objective.for_target(truth)
+        if objective.link is LOG and (truth.min() < 0 or not truth.any()):
+            objective = SquaredError()
+        # The link's cap is for a target whose mean is 1.
+        unit = truth.mean() if objective.link is LOG else 1.0
+        raw = objective.constant(objective.scale.invert(truth) / unit, rows.data.row_weights)
+        return {objective.constant_name: objective.scale.apply(objective.link.apply(raw) * unit)}
     mean = np.average(truth, axis=0, weights=weights)
     if not isinstance(task, Classification):
         return {"the average": mean}

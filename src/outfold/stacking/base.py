@@ -1,24 +1,32 @@
 """What the ways in share: parameters by member name, fitted attributes, and prediction."""
 
 import copy
+from dataclasses import replace
+from inspect import signature
+from numbers import Real
 from operator import attrgetter
 from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
+from sklearn.metrics import accuracy_score
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.metaestimators import available_if
 
 from outfold.core.dataset import Dataset
+from outfold.core.decisions import Threshold
 from outfold.core.metrics import Metric
-from outfold.core.tasks import is_binary
+from outfold.core.scorer_names import scorer_parts
+from outfold.core.tasks import Classification, is_binary
 from outfold.ensemble.result import FitResult
-from outfold.ensemble.stack import Stack
+from outfold.ensemble.stack import Stack, TargetStacks
 from outfold.members.introspection import clone_estimator, tags_of
 from outfold.members.member import named_models
 from outfold.stacking.diagram import Diagram, DrawingMixin, stack_diagram
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema, SchemaMixin
+
+_YES = ("1", "1.0", "true", "t", "yes", "y")
 
 
 def from_result(path: str) -> Any:
@@ -27,7 +35,10 @@ def from_result(path: str) -> Any:
 
 
 class Model(SchemaMixin, BaseEstimator):
-    """Any way in. `rf` and `rf__max_depth` reach the member named rf, and `fit` sets `result_`."""
+    """The base of every estimator that has members. Its `fit` sets `result_`.
+
+    As parameters, `rf` and `rf__max_depth` reach the member named rf.
+    """
 
     n_jobs: int | None
     random_state: Any
@@ -107,8 +118,8 @@ class StackModel(DrawingMixin, Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
-        block = self._block(X, "predict")
-        return self.stack_.task.decide(block, self.stack_.threshold)
+        X = self._conform(X)
+        return self.stack_.predict(X)
 
     @property
     def schema_(self) -> Schema:  # type: ignore[override]
@@ -163,6 +174,49 @@ class StackClassifier(ClassifierMixin, StackModel):
         block = self._block(X, "decision_function")
         return block[:, 0] if block.shape[1] == 1 else block
 
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of rows that `predict` gets right, also for labels such as 0.5."""
+        predicted = self.predict(X)
+        if isinstance(task := self.stack_.task, Classification) and not task.needs_codes:
+            return float(accuracy_score(y, predicted, sample_weight=sample_weight))
+        actual = y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        is_right = (actual.reshape(predicted.shape) == predicted).reshape(len(predicted), -1)
+        return float(np.average(is_right.all(axis=1), weights=sample_weight))
+
+    @property
+    def pos_label_(self) -> Any:
+        if self.result_.targets:
+            return np.array([part.pos_label_ for part in parts_of(self).values()])
+        return self._class_task.classes[self._positive]
+
+    @property
+    def threshold_(self) -> Any:
+        if self.result_.targets:
+            return np.array([part.threshold_ for part in parts_of(self).values()])
+        positive, decision = self._positive, self.stack_.decision
+        return decision.value_for(positive) if isinstance(decision, Threshold) else 0.5
+
+    @threshold_.setter
+    def threshold_(self, value: Any) -> None:
+        self._check_fitted()
+        parts = parts_of(self)
+        if self.result_.targets:
+            for part, each in zip(parts.values(), np.broadcast_to(value, len(parts)), strict=True):
+                part.threshold_ = each
+            self.stack_ = replace(self.stack_, stacks={n: p.stack_ for n, p in parts.items()})  # type: ignore[call-arg]
+        elif not (is_binary(self.stack_.task) and hasattr(self, "predict_proba")):
+            raise ValueError("A threshold is for a model that gives probabilities of two classes.")
+        elif not (isinstance(value, Real) and 0 <= float(value) <= 1):
+            raise ValueError(f"A threshold is a probability, from 0 to 1, not {value!r}.")
+        else:
+            self.stack_ = replace(self.stack_, decision=Threshold(float(value), self._positive))
+
+    @property
+    def _positive(self) -> int:
+        if not (self.result_.metric and is_binary(self.stack_.task)):
+            raise AttributeError("Only a classifier of two classes has a positive one.")
+        return self.result_.metric.positive
+
     @property
     def _class_task(self) -> Any:
         return self.stack_.task
@@ -181,41 +235,56 @@ class ChosenStack(StackModel):
     cv: Any
     on_error: str
     time_column: Any
+    time_gap: Any
     time_budget: float | None
     score_ = from_result("score")
     score_se_ = from_result("score_se")
     verdict_ = from_result("verdict")
 
     def _checked_data(
-        self, X: Any, y: Any, sample_weight: Any, groups: Any
+        self, X: Any, y: Any, sample_weight: Any, groups: Any, prefers_yes: bool = False
     ) -> tuple[Dataset, Metric]:
         budget = self.time_budget
         if budget is not None and not (isinstance(budget, int | float | np.number) and budget > 0):
             raise ValueError(f"time_budget must be a positive number of seconds, not {budget!r}.")
         transform = getattr(self, "target_transform", None)
-        data = Dataset.checked(X, y, self._role, sample_weight, groups, transform, self.time_column)
+        times = self.time_column, self.time_gap
+        data = Dataset.checked(X, y, self._role, sample_weight, groups, transform, *times)
         if data.target.ndim > 1:
             raise ValueError(
                 f"{type(self).__name__} takes one target column, but y has {data.target.shape[1]}. "
-                "Fit one model for each, or use a Stacker."
+                "Fit one model for each, or use AutoStack or a Stacker."
             )
         metric = Metric.of(self.scoring, data.task)
         metric.check(data.target, data.weights, data.X)
-        return data, metric.about(getattr(self, "pos_label", None), data.target)
+        if (pos_label := getattr(self, "pos_label", None)) is not None:
+            return data, metric.about(pos_label)
+        if is_binary(data.task) and not _names_its_class(self.scoring, data.task):
+            metric = replace(metric, positive=_default_positive(data, data.task, prefers_yes))
+        return data, metric
 
-    @property
-    def pos_label_(self) -> Any:
-        return self.stack_.task.classes[self._positive]  # type: ignore[attr-defined]
+    def _gap_sentences(self) -> list[str]:
+        if self.time_gap is None:
+            return []
+        gap = f"more than {self.time_gap} of {self.time_column!r}"
+        return [f"Every score keeps {gap} between training and validation rows."]
 
-    @property
-    def threshold_(self) -> float:
-        return self.stack_.threshold if self._positive else 1 - self.stack_.threshold
 
-    @property
-    def _positive(self) -> int:
-        if not (self.result_.metric and is_binary(self.stack_.task)):
-            raise AttributeError("Only a classifier of two classes has a positive one.")
-        return self.result_.metric.positive
+def _names_its_class(scoring: Any, task: Classification) -> bool:
+    """Whether a scorer from `make_scorer` is about one class, by its own word or by default."""
+    parts = scorer_parts(scoring)
+    takes_label = parts and "pos_label" in signature(parts.function).parameters
+    return bool(
+        parts and takes_label and parts.keywords.get("pos_label", 1) in task.classes.tolist()
+    )
+
+
+def _default_positive(data: Dataset, task: Classification, prefers_yes: bool) -> int:
+    """The rarer class. Where a direction hangs on it, that must not turn with the sample."""
+    means_yes = [str(label).lower() in _YES for label in task.classes]
+    if prefers_yes and sum(means_yes) == 1:
+        return means_yes.index(True)
+    return int(task.codes(data.target).mean() <= 0.5)
 
 
 class ChosenRegressor(StackRegressor, ChosenStack):
@@ -225,6 +294,8 @@ class ChosenRegressor(StackRegressor, ChosenStack):
         They are conformal: they come from the stack's errors on rows that it was not trained on.
         """
         block = self._block(X, "predict")
+        if self.result_.targets:
+            raise ValueError("Intervals are for one target. Ask a model in `by_target_`.")
         if self.result_.held_out is None:
             raise ValueError("Intervals need clean rows. Fit again with `holdout` above 0.")
         return self.result_.held_out.interval(self.stack_.task, block, coverage)
@@ -233,3 +304,13 @@ class ChosenRegressor(StackRegressor, ChosenStack):
 def result_of(model: Any) -> FitResult:
     """A file may hold any estimator. One that is not ours has an empty result."""
     return model.result_ if isinstance(model, Model) else FitResult(Profile(0))
+
+
+def parts_of(model: Any) -> dict[Any, Any]:
+    """A fitted model for each of several targets, by its name. Or else `{None: model}`."""
+    if not isinstance(stacks := getattr(model, "stack_", None), TargetStacks):
+        return {None: model}
+    parts = {name: copy.copy(model) for name in stacks.stacks}
+    for name, part in parts.items():
+        part.stack_, part.result_ = stacks.stacks[name], model.result_.targets[name]
+    return parts

@@ -5,7 +5,7 @@ from typing import Any
 
 from sklearn import get_config
 
-from outfold.ensemble.stack import Stack
+from outfold.ensemble.stack import Stack, TargetStacks
 from outfold.members.introspection import class_name
 from outfold.stacking.drawing import Box, Edge, to_dot, to_svg
 
@@ -44,7 +44,9 @@ class DrawingMixin:
 
 
 def stack_diagram(
-    stack: Stack | Mapping[str, Any] | Iterable[str], blender: Any = None, passthrough: bool = False
+    stack: Stack | TargetStacks | Mapping[str, Any] | Iterable[str],
+    blender: Any = None,
+    passthrough: bool = False,
 ) -> Diagram:
     """The nodes and edges of a stack.
 
@@ -54,6 +56,12 @@ def stack_diagram(
         blender: The meta model of an unfitted stack. None means weights.
         passthrough: Whether the blender of an unfitted stack sees the features.
     """
+    if isinstance(stack, TargetStacks):
+        tops = [
+            Box(f"__{n}__", str(name), "its own stack", "final")
+            for n, name in enumerate(stack.stacks)
+        ]
+        return [FEATURES, *tops], [Edge(FEATURES.key, top.key) for top in tops]
     weights: dict[str, float] = {}
     if isinstance(stack, Stack):
         combiner = stack.combiner

@@ -28,7 +28,7 @@ class OutOfFold:
         covered: True for the rows that some fold predicts.
         folds: The `(train, test)` row positions of each fold.
         metric: The name of the metric in `scores`.
-        scores: Each member's score on the covered rows, never negated.
+        scores: Each member's score on the covered rows, never negated. NaN if it has none.
         times: The seconds that each member's fits and predictions took in all.
         errors: Why each skipped member failed.
 
@@ -111,7 +111,7 @@ def out_of_fold(
         covered=covered_rows(folds, len(data)),
         folds=folds,
         metric=metric.label,
-        scores=pd.Series(scores, name=metric.label).map(metric.shown),
+        scores=pd.Series(scores, name=metric.label).where(np.isfinite).map(metric.shown),
         times=pd.Series({run.name: run.seconds for run in runs}, name="seconds"),
         errors={run.name: run.failure.message for run in runs if run.failure},
     )

@@ -9,8 +9,9 @@ import numpy as np
 from sklearn.base import TransformerMixin
 
 from outfold.core.dataset import Dataset
-from outfold.ensemble.choosing import choose
-from outfold.ensemble.combiners import NON_NEGATIVE, Combiner
+from outfold.core.decisions import Decision
+from outfold.ensemble.choosing import choose_weights, scorable
+from outfold.ensemble.combiners import Combiner
 from outfold.ensemble.meta_model import (
     MetaInput,
     MetaModel,
@@ -78,8 +79,9 @@ class _Stacker(TransformerMixin, StackModel):
         with Pool.of(self) as pool:
             if blender:
                 table, combiner, entry = self._fit_meta_model(blender, runs, table, pool)
+                decision = None
             else:
-                table, combiner, entry = self._fit_blend(runs, table, pool)
+                table, combiner, entry, decision = self._fit_blend(runs, table, pool)
 
         fitted = {run.name: run for run in runs if not run.failure}
         models = {name: fitted[name].models() for name in combiner.members}
@@ -89,7 +91,7 @@ class _Stacker(TransformerMixin, StackModel):
             replace(entry, time=time.perf_counter() - started), average, members
         )
         oof = prediction_frame(data.task, {name: run.oof() for name, run in fitted.items()}, X)
-        self.stack_ = Stack(data.task, schema, models, combiner, n_jobs=self.n_jobs)
+        self.stack_ = Stack(data.task, schema, models, combiner, decision, n_jobs=self.n_jobs)
         self.result_ = FitResult(profile, table.metric, entries, oof, list(fitted))
         return self
 
@@ -131,20 +133,19 @@ class _Stacker(TransformerMixin, StackModel):
 
     def _fit_blend(
         self, runs: list[MemberRun], table: OOFTable, pool: Pool
-    ) -> tuple[OOFTable, Combiner, Entry]:
-        """Fit the weights, and refit only the members that got any."""
+    ) -> tuple[OOFTable, Combiner, Entry, Decision | None]:
+        """Fit the weights and any decision, and refit only the members that got any."""
         pool.run(folds_and_refits(pool.cores, self.on_error, folds=runs))
         while True:
-            table = table.with_members(oof_of(pool.survivors(runs)))
-            choice = choose(table, [NON_NEGATIVE])
+            table = scorable(table, pool.survivors(runs))
+            pool.survivors(runs)
+            # Members are scored as they would predict alone, so only the blend gets a decision.
+            choice = choose_weights(deciding := table.deciding())
             used = [run for run in runs if self.refit and run.name in choice.combiner.members]
             pool.run(folds_and_refits(pool.cores, self.on_error, refits=used))
             if not any(run.failure for run in used):  # Or else blend again without it.
-                return (
-                    table,
-                    choice.combiner,
-                    Entry("blend", table.score(choice.predicted), weight=1.0),
-                )
+                entry = Entry("blend", deciding.score(choice.predicted), weight=1.0)
+                return table, choice.combiner, entry, deciding.decision(choice.predicted)
 
     def _fit_meta_model(
         self, blender: Member, runs: list[MemberRun], table: OOFTable, pool: Pool
@@ -204,7 +205,8 @@ class StackerRegressor(StackRegressor, _Stacker):
         random_state: Seeds the folds, and every member that has no seed of its own.
         passthrough: Give the blender the features too, ahead of the prediction columns.
         refit: Train the members again on all rows. If False, their fold models are averaged.
-        scoring: The leaderboard's metric, as a scikit-learn scorer or its name. Default: RMSE.
+        scoring: The metric that the default blender is fitted to, and that the leaderboard shows:
+            a short name such as "mae", or any scikit-learn scorer. Default: RMSE.
         on_error: "raise", or "skip" to go on without a member that fails.
         n_jobs: The cores to use for workers and threads together. -1 means all.
         cache: A folder that keeps each finished fit, so that none is ever repeated.

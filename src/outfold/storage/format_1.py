@@ -9,8 +9,10 @@ get today's attributes in place.
 import copy
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache
+from inspect import signature
 from itertools import pairwise
 from typing import Any
 
@@ -18,9 +20,11 @@ import numpy as np
 import pandas as pd
 
 import outfold
+from outfold.core.decisions import Threshold
 from outfold.core.folds import Fold, ForwardSplit
 from outfold.core.metrics import Metric
-from outfold.core.tasks import Classification, Multilabel, Regression
+from outfold.core.scorer_names import name_of
+from outfold.core.tasks import Classification, Multilabel, Regression, is_binary
 from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.meta_model import MetaInput, MetaModel
@@ -45,11 +49,12 @@ from outfold.learners.predictors import (
 )
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
 from outfold.learners.training import ColumnSelection
-from outfold.members.fitting import FittedEstimator, FittedMember
-from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
-from outfold.stacking.base import Model
+from outfold.members.fitting import FittedEstimator, FittedMember, OneClass
+from outfold.stacking.auto.estimators import AutoStack, AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.base import ChosenStack, Model, StackModel
 from outfold.stacking.graph.fitted import FittedNode
 from outfold.stacking.graph.pipeline import GraphPipeline
+from outfold.stacking.search.estimators import StackSearch
 from outfold.storage.plain_data import rebuild, value_builders
 from outfold.tables import reading
 from outfold.tables.leaks import RowHashes
@@ -58,12 +63,19 @@ from outfold.tables.reading import ColumnFormat
 from outfold.tables.schema import Schema, SchemaMixin
 from outfold.transformers.all_numbers import AllNumbers
 
-_GONE = (
-    *("leaderboard_", "oof_", "covered_", "score_", "score_se_", "score_basis_", "verdict_"),
-    *("notes_", "column_kinds_", "left_out_", "pos_label_", "threshold_", "rivals_", "stacks_"),
-    *("history_", "selected_", "best_meta_model_", "training_table_", "_held_out", "_input"),
-    *("_fitted", "gappy_"),
-)
+# The attributes that `result_` and `stack_` now hold. A subclass may have others of its own.
+_OF_STACKS = ("leaderboard_", "oof_", "covered_", "training_table_", "_input", "_fitted")
+_GONE: dict[type, tuple[str, ...]] = {
+    ChosenStack: (
+        *("score_", "score_se_", "score_basis_", "verdict_", "pos_label_", "threshold_"),
+        *("_held_out", *_OF_STACKS),
+    ),
+    AutoStack: ("notes_", "column_kinds_", "left_out_"),
+    StackSearch: ("rivals_", "stacks_", "history_", "selected_", "best_meta_model_"),
+    StackModel: _OF_STACKS,
+    Model: ("_fitted",),
+    AllNumbers: ("gappy_",),
+}
 _NUMBERS, _LEVELS = PlainColumns("numbers"), PlainColumns("levels")
 
 
@@ -79,6 +91,13 @@ def _class_named(name: str) -> Any:
     for home in (outfold, reading):
         if name in home.__all__:
             return getattr(home, name)
+    if "." in name:  # A method that a user's object holds.
+        owner, _, method = name.rpartition(".")
+        classes = (getattr(outfold, each) for each in outfold.__all__)
+        bases = (base for cls in classes for base in getattr(cls, "__mro__", ()))
+        return getattr(
+            next(b for b in bases if b.__name__.lstrip("_") == owner.lstrip("_")), method
+        )
     # These may stand inside a user's objects, where nothing would convert them.
     unchanged = (AllNumbers, Fold, ForwardSplit)
     return next((cls for cls in unchanged if cls.__name__ == name), None) or type(name, (_Old,), {})
@@ -157,18 +176,30 @@ class Format1Reader:
             )
         elif "gappy_" in old:
             old["incomplete_"] = old["gappy_"]
+        # Parameters that came later take their defaults.
+        for cls in (c for c in type(model).__mro__ if c.__module__.startswith("outfold.")):
+            parameters = signature(vars(cls).get("__init__", lambda: None)).parameters
+            old = {n: p.default for n, p in parameters.items() if p.default is not p.empty} | old
         if isinstance(model, GraphPipeline) and "_sklearn_output_config" in old:
             model.set_output(**old.pop("_sklearn_output_config"))
             delattr(model, "_sklearn_output_config")
-        for name in _GONE if isinstance(model, Model | AllNumbers) else ():
+        for name in (
+            name for cls, names in _GONE.items() if isinstance(model, cls) for name in names
+        ):
             old.pop(name, None)
             vars(model).pop(name, None)
         vars(model).update(old)
+        if "threshold_" in old:  # A subclass's own, which is now the stack's.
+            with suppress(ValueError):
+                model.threshold_ = old["threshold_"]
 
 
 def _result(old: dict[str, Any], profile: Profile) -> FitResult:
     task, oof = old["stack_"].task, old["oof_"]
-    metric = Metric.of(old["scoring"], task)
+    scoring, surrogate = old["scoring"] or task.default_scoring, None
+    with suppress(ValueError):  # A scorer keeps the label that it had, and is known by its loss.
+        surrogate = name_of(scoring)
+    metric = Metric(task, scoring, int(not (is_binary(task) and task.classes[0] == 1)), surrogate)
     if "pos_label_" in old:
         metric = replace(metric, positive=task.classes.tolist().index(old["pos_label_"]))
 
@@ -224,16 +255,15 @@ def _profile(
         table["giveaways"],
         RowHashes(seen["hashes"], seen["limit"], seen["repeats"]),
         True,
-        SourceFile(table["target"], table["weight"], table["formats"], set_aside),
+        SourceFile([table["target"]], table["weight"], table["formats"], set_aside),
     )
 
 
 def _member(old: Any) -> FittedMember:
     if isinstance(learner := old.estimator, FittedLearner):
         return replace(learner, margins=old.task.gives_margins(old.method))
-    return FittedEstimator(
-        learner, old.method, old.task, old.classes, old.coded, old.kernel_columns
-    )
+    coded = old.coded or isinstance(learner, OneClass)
+    return FittedEstimator(learner, old.method, old.task, old.classes, coded, old.kernel_columns)
 
 
 def _learner(old: Any, predictor: Predictor, link: str | None = None) -> FittedLearner:
@@ -277,8 +307,13 @@ def _kernel(old: Any) -> FittedLearner:
 
 
 def _corrected_blend(old: Any) -> CorrectedBlend:
-    blend, in_logits = (old.weights, old.calibrations, old.sharpness), old.layer.link == "logit"
-    return CorrectedBlend(*blend, layer=old.layer, in_logits=in_logits)
+    blend = old.weights, old.calibrations, old.sharpness
+    return CorrectedBlend(*blend, layer=old.layer, link=old.layer.link)
+
+
+def _stack(old: Any) -> Stack:
+    decision = None if old.threshold == 0.5 else Threshold(old.threshold)
+    return Stack(old.task, old.schema, old.members, old.top, decision, old.encoder, old.n_jobs)
 
 
 def _rival(old: Any) -> Rival:
@@ -292,6 +327,7 @@ def _from(cls: type, attributes: str) -> Callable[[Any], Any]:
 
 
 _CONVERTERS: dict[str, Callable[[Any], Any]] = {
+    "_OneClass": lambda old: OneClass(),
     "Blend": _from(Blend, "weights calibrations sharpness"),
     "BoostedTrees": _boosted_trees,
     "Calibration": _from(Calibration, "scale shift classes_compete"),
@@ -325,7 +361,7 @@ _CONVERTERS: dict[str, Callable[[Any], Any]] = {
     "Scaling": _from(Scaling, "centre scale"),
     "Schema": _from(Schema, "width names library categories"),
     "Screen": _from(ColumnSelection, "numbers levels"),
-    "Stack": _from(Stack, "task schema members top threshold encoder n_jobs"),
+    "Stack": _stack,
     "TableEncoder": _from(TableEncoder, "columns varying"),
     "TargetMeans": _from(TargetMeans, "crosses values"),
     "TextScore": _from(TextScore, "coefficients intercept"),

@@ -4,6 +4,7 @@ A class may move or change its name, but its name here and its fields must stay.
 a default, and any other change needs a new format.
 """
 
+from outfold.core.decisions import ClassWeights, CutPoints, Threshold
 from outfold.core.folds import ForwardSplit
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification, Multilabel, Regression
@@ -11,7 +12,7 @@ from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.meta_model import MetaInput, MetaModel
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
-from outfold.ensemble.stack import Rival, Stack
+from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
 from outfold.learners.neighbours import Neighbours
@@ -29,11 +30,12 @@ from outfold.learners.predictors import (
 )
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
 from outfold.learners.training import ColumnSelection
-from outfold.members.fitting import FittedEstimator
-from outfold.stacking.auto import AutoStackClassifier, AutoStackRegressor
+from outfold.members.fitting import FittedEstimator, OneClass
+from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
 from outfold.stacking.graph.base import OutSamplerTransformer
 from outfold.stacking.graph.fitted import FittedNode
 from outfold.stacking.graph.pipeline import GraphPipeline
+from outfold.stacking.out_of_fold import OutOfFold
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.stacking.stackers import StackerClassifier, StackerRegressor
 from outfold.tables.leaks import RowHashes
@@ -67,12 +69,17 @@ _PREDICTORS = {
     "text score": TextScore,
     "neighbours": Neighbours,
     "estimator": FittedEstimator,
+    "one class": OneClass,
     "blend": Blend,
     "corrected blend": CorrectedBlend,
     "calibration": Calibration,
     "meta model": MetaModel,
     "meta input": MetaInput,
+    "threshold": Threshold,
+    "class weights": ClassWeights,
+    "cut points": CutPoints,
     "stack": Stack,
+    "target stacks": TargetStacks,
     "rival": Rival,
     "graph node": FittedNode,
     "schema": Schema,
@@ -82,6 +89,7 @@ _PREDICTORS = {
 }
 _RESULTS = {
     "result": FitResult,
+    "out of fold": OutOfFold,
     "metric": Metric,
     "leaderboard entry": Entry,
     "held-out rows": HeldOut,

@@ -4,13 +4,14 @@ A user's own objects go into one pickle. Where such an object holds one of ours,
 points at it, so that it never names a module of Outfold.
 """
 
+import datetime
 import io
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import cache
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import cloudpickle
@@ -59,10 +60,20 @@ class Flattener:
         return self._nodes[id(value)][0]
 
     def pickled(self) -> bytes:
-        """The foreign objects, one after another. Pickling one may bring more to light."""
-        pickler = _Pickler(buffer := io.BytesIO(), self)
-        for value in self.foreign:
-            pickler.dump(value)
+        """The foreign objects, one after another, each with its number.
+
+        One that holds an object of ours may use it as it loads, so it must come after the foreign
+        objects inside that. Those may only come to light as it is pickled.
+        """
+        pickler, holders = _Pickler(buffer := io.BytesIO(), self), []
+        for number, value in enumerate(self.foreign):
+            pickler.met_ours = False
+            pickler.dump((number, value))
+            holders += [number] * pickler.met_ours
+        if holders:
+            pickler = _Pickler(buffer := io.BytesIO(), self)
+            for number in [*sorted(set(range(len(self.foreign))) - set(holders)), *holders[::-1]]:
+                pickler.dump((number, self.foreign[number]))
         return buffer.getvalue()
 
     def _add_object(self, value: Any) -> None:
@@ -77,7 +88,7 @@ class Flattener:
         if kind is np.float64 and math.isfinite(value):
             return "float64", float(value)
         if kind is np.ndarray and value.dtype == object:
-            return "objects", self.flatten([list(value.flat), value.shape])
+            return "object array", self.flatten([list(value.flat), value.shape])
         if kind is np.ndarray or isinstance(value, np.generic):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             return "array" if kind is np.ndarray else "scalar", self._part(buffer.getvalue())
@@ -88,6 +99,10 @@ class Flattener:
             mixed = value.categories.dtype == object
             stored = {"level": value.categories.to_numpy()} if mixed else levels
             return "levels", self.flatten([stored, value.ordered])
+        if kind is pd.Interval:
+            return "interval", self.flatten([value.left, value.right, value.closed])
+        if kind in (datetime.timedelta, pd.Timedelta):
+            return "duration", str(pd.Timedelta(value))
         if kind is lightgbm.Booster:
             return "trees", self._part(value.model_to_string().encode())
         self.foreign.append(value)
@@ -101,11 +116,12 @@ class Flattener:
 class _Pickler(cloudpickle.Pickler):
     def __init__(self, file: io.BytesIO, flattener: Flattener) -> None:
         super().__init__(file)
-        self._flattener = flattener
+        self._flattener, self.met_ours = flattener, False
 
     def persistent_id(self, value: Any) -> int | str | None:
         """Our objects go by their number, and our public classes and functions by their name."""
         if type(value) in _NAMES:
+            self.met_ours = True
             return int(self._flattener.flatten(value)["object"])
         if isinstance(value, type | FunctionType) and _is_ours(value):
             return value.__name__ if value.__name__ in outfold.__all__ else _NAMES.get(value)
@@ -114,45 +130,70 @@ class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
         if type(value) is Fold:
             return tuple, (list(value),)
+        if type(value) is MethodType and _is_ours(value.__func__):
+            return getattr, (value.__self__, value.__name__)
         if _is_ours(type(value)):
             raise TypeError(f"A model file cannot hold an Outfold {type(value).__name__}.")
         return super().reducer_override(value)
 
 
+class _NotYetUnpickled(Exception):
+    pass
+
+
 class Rebuilder:
     """The inverse of `Flattener`.
 
-    Our objects are first made empty, so that the pickle and they may refer to each other.
+    Our objects are first made empty, so that the pickle and they may refer to each other. Each is
+    filled in when it is first needed.
     """
 
     def __init__(self, tree: dict[str, Any], part: Callable[[int], bytes]) -> None:
         self._tree = tree
         self._objects: list[Any] = [object.__new__(STORED[name]) for name, *_ in tree["objects"]]
-        self._foreign: list[Any] = []
-        self._builders: dict[str, Callable[[Any], Any]] = {
-            **value_builders(part),
-            "object": self._objects.__getitem__,
-            "foreign": self._foreign.__getitem__,
-        }
+        self._begun: set[int] = set()
+        self._foreign: dict[int, Any] = {}
+        self._builders = value_builders(part) | {"object": self._filled, "foreign": self._unpickled}
 
     def unpickle(self, content: bytes) -> None:
         unpickler = Unpickler(content, self._named_by_pickle)
-        self._foreign += [unpickler.load() for _ in range(self._tree["foreign"])]
+        self._foreign.update(unpickler.load() for _ in range(self._tree["foreign"]))
 
     def model(self) -> Any:
-        for instance, (_, *states) in zip(self._objects, self._tree["objects"], strict=True):
-            arguments, *attributes = (
-                {name: rebuild(each, self._builders) for name, each in state.items()}
-                for state in states
-            )
+        try:
+            for number in range(len(self._objects)):
+                self._filled(number)
+            return rebuild(self._tree["model"], self._builders)
+        except _NotYetUnpickled:
+            raise LookupError("A pickled object is absent.") from None
+
+    def _filled(self, number: int) -> Any:
+        instance, (_, *states) = self._objects[number], self._tree["objects"][number]
+        if number not in self._begun:
+            self._begun.add(number)
+            try:
+                arguments, *attributes = (
+                    {name: rebuild(each, self._builders) for name, each in state.items()}
+                    for state in states
+                )
+            except _NotYetUnpickled:
+                self._begun.remove(number)
+                raise
             instance.__init__(**arguments)  # Which gives any newer field its default.
             vars(instance).update(*attributes)
-        return rebuild(self._tree["model"], self._builders)
+        return instance
+
+    def _unpickled(self, number: int) -> Any:
+        if number not in self._foreign:
+            raise _NotYetUnpickled
+        return self._foreign[number]
 
     def _named_by_pickle(self, key: int | str) -> Any:
-        if isinstance(key, int):
-            return self._objects[key]
-        return STORED.get(key) or getattr(outfold, key)
+        if isinstance(key, str):
+            return STORED.get(key) or getattr(outfold, key)
+        with suppress(_NotYetUnpickled):  # It holds what holds it.
+            self._filled(key)
+        return self._objects[key]
 
 
 def rebuild(node: Any, builders: Mapping[str, Callable[[Any], Any]]) -> Any:
@@ -176,13 +217,15 @@ def value_builders(part: Callable[[int], bytes]) -> dict[str, Callable[[Any], An
         "float64": np.float64,
         "tuple": tuple,
         "dict": dict,
-        "objects": lambda pair: np.fromiter(pair[0], object).reshape(pair[1]),
+        "object array": lambda pair: np.fromiter(pair[0], object).reshape(pair[1]),
         "array": array,
         "scalar": lambda number: array(number)[()],
         "frame": lambda number: pd.read_parquet(io.BytesIO(part(number))),
         "levels": lambda pair: pd.CategoricalDtype(
             pd.Index(pair[0]["level"]).rename(None), pair[1]
         ),
+        "interval": lambda parts: pd.Interval(*parts),
+        "duration": pd.Timedelta,
         "trees": lambda number: lightgbm.Booster(model_str=part(number).decode()),
     }
 
@@ -201,7 +244,9 @@ def _is_ours(code: Any) -> bool:
 
 
 def _as_parquet(frame: pd.DataFrame) -> bytes | None:
-    """None for a user's frame that Parquet cannot hold."""
+    """None for a user's frame that Parquet cannot hold as it is."""
+    if any(dtype == np.dtype(object) for dtype in frame.dtypes):
+        return None
     with suppress(pa.ArrowException, ValueError, TypeError):
         return frame.to_parquet()
     with suppress(pa.ArrowException, ValueError, TypeError):  # Row labels of mixed types.

@@ -20,7 +20,7 @@ _CELLS_AT_ONCE = 250_000
 def giveaways(features: pd.DataFrame, target: np.ndarray, classes: bool) -> list[Any]:
     """The columns in whose order neighbouring rows have nearly the same target.
 
-    That finds a copy, any function of the target, and values that are missing for a reason.
+    That finds a copy, a rising or falling function of it, and missing values that tell.
     """
     n_rows = min(len(target), _GIVEAWAY_ROWS)
     rows = np.random.default_rng(0).permutation(len(target))[:n_rows]

@@ -17,10 +17,12 @@ from outfold.tables.reading.formats import read_column
 from outfold.tables.reading.notation import WAY_NAMES, Way
 from outfold.tables.schema import level_key
 
+_MAX_TARGETS_CHECKED = 10
+
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """`levels` are those of a category."""
+    """One training column: how it is read and, for a category, its `levels`."""
 
     format: ColumnFormat
     has_missing: bool
@@ -35,11 +37,11 @@ class ColumnProfile:
 class SourceFile:
     """What only the command line knows of a training table.
 
-    `formats` tells how the file wrote the features, the target and the weights. `set_aside` gives
+    `formats` tells how the file wrote the features, the targets and the weights. `set_aside` gives
     the reason for each column that a flag kept out of the features.
     """
 
-    target: str
+    targets: list[str]
     weight: str | None
     formats: dict[str, ColumnFormat]
     set_aside: dict[str, str]
@@ -75,6 +77,7 @@ class Profile:
     row_hashes: RowHashes | None = None
     is_parsed: bool = False  # Whether `survey` found the kinds, or the table was taken as it is.
     source: SourceFile | None = None
+    names: list[Any] = field(default_factory=list)  # All the table's columns, in order.
 
     @classmethod
     def parsed(
@@ -88,14 +91,20 @@ class Profile:
     ) -> Self:
         """For the built-in learners. `kinds` and `kept` are as for `survey`."""
         formats, left_out = survey(frame, kinds, kept)
-        profile = cls._of(frame, formats, target, classes, time_column)
+        profile = cls._of(frame.infer_objects(), formats, target, classes, time_column)
         return replace(profile, left_out=left_out, is_parsed=True)
 
     @classmethod
     def as_stored(cls, X: Any, target: np.ndarray, classes: bool, time_column: Any = None) -> Self:
         """For a user's own members, which get every column as it is."""
-        if (frame := _as_frame(X)) is None:
-            return cls(len(target))
+        # A member may take what pandas cannot, such as 128-bit or big-endian numbers.
+        with suppress(TypeError, ValueError, NotImplementedError):
+            if (frame := _as_frame(X)) is not None:
+                return cls._of(frame, cls._stored_formats(frame), target, classes, time_column)
+        return cls(len(target))
+
+    @staticmethod
+    def _stored_formats(frame: pd.DataFrame) -> dict[Any, ColumnFormat]:
         formats, number = {}, ColumnFormat("number")
         for position, (name, dtype) in enumerate(frame.dtypes.items()):
             if isinstance(dtype, pd.SparseDtype):
@@ -103,7 +112,7 @@ class Profile:
             with suppress(TypeError, NotImplementedError):  # Its cells are lists, or the like.
                 is_number = dtype.kind in "iuf"
                 formats[name] = number if is_number else _stored_format(frame.iloc[:, position])
-        return cls._of(frame, formats, target, classes, time_column)
+        return formats
 
     @classmethod
     def _of(
@@ -124,9 +133,12 @@ class Profile:
             )
             for (name, each), missing in zip(formats.items(), has_missing, strict=True)
         }
-        found = giveaways(used, target, classes) if target.ndim == 1 else []
-        found = [name for name in found if name != time_column]
-        return cls(len(target), columns, {}, found, RowHashes.of(used, target))
+        each_target = target.reshape(len(target), -1).T[:_MAX_TARGETS_CHECKED]
+        values = _with_text_read(used, formats)
+        telling = (name for each in each_target for name in giveaways(values, each, classes))
+        found = [name for name in dict.fromkeys(telling) if name != time_column]
+        hashes = RowHashes.of(used, target)
+        return cls(len(target), columns, {}, found, hashes, names=frame.columns.tolist())
 
     @property
     def kinds(self) -> dict[Any, str]:
@@ -135,7 +147,7 @@ class Profile:
 
     def cautions(self) -> list[str]:
         """A sentence on each of the `giveaways`."""
-        target = repr(self.source.target) if self.source else "the target"
+        target = " or ".join(map(repr, self.source.targets)) if self.source else "the target"
         drop = "leave it out with --drop" if self.source else "leave it out"
         order = "name it as --time-column" if self.source else "use it to split by time"
         cautions = []
@@ -178,10 +190,12 @@ class Profile:
         return self.row_hashes.caution(frame[list(self.columns)], target)
 
     def _matching(self, X: Any) -> pd.DataFrame:
-        """`X` as a frame. If the training table was an array, its columns go by position."""
-        frame = _as_frame(X)
+        """`X` as a frame. If it or the training table is an array, columns go by position."""
+        frame = _as_frame(np.array(X, dtype=object) if isinstance(X, list) else X)
         if frame is None:
             return pd.DataFrame()
+        if not is_frame(X) and frame.shape[1] == len(self.names):
+            return frame.set_axis(self.names, axis=1)
         by_position = all(isinstance(name, int) and name not in frame for name in self.columns)
         return frame.set_axis(range(frame.shape[1]), axis=1) if by_position else frame
 
@@ -190,7 +204,7 @@ class ColumnChanges:
     """Counts how a later table differs from a profile. The table may come in pieces."""
 
     def __init__(self, profile: Profile) -> None:
-        self._columns = profile.columns
+        self._columns, self._is_parsed = profile.columns, profile.is_parsed
         self._levels = {name: set(each.levels) for name, each in profile.columns.items()}
         self._counts: dict[Any, Counter[str]] = defaultdict(Counter)
         self._first_unseen: dict[Any, str] = {}
@@ -212,7 +226,9 @@ class ColumnChanges:
                 continue
             column, counts = frame[name], self._counts[name]
             counts["unreadable"] += unreadable.get(name, 0)
-            if column.dtype.kind == "f":  # The learners take infinity as missing.
+            if (
+                self._is_parsed and column.dtype.kind == "f"
+            ):  # The learners take infinity as missing.
                 counts["unreadable"] += int(np.isinf(column).sum())
             if not trained.has_missing:
                 counts["missing"] += int(column.isna().sum()) - unreadable.get(name, 0)
@@ -250,6 +266,16 @@ def _as_frame(X: Any) -> pd.DataFrame | None:
     if isinstance(X, np.ndarray) and X.ndim == 2:
         return pd.DataFrame(X, copy=False).infer_objects()
     return to_pandas(X) if is_frame(X) else None
+
+
+def _with_text_read(frame: pd.DataFrame, formats: Mapping[Any, ColumnFormat]) -> pd.DataFrame:
+    """Numbers and dates that are held as text or as objects, as the values that they stand for."""
+    values = frame.copy(deep=False)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind == "O" and formats[name].kind in ("number", "date"):
+            with suppress(TypeError, ValueError, OverflowError):
+                values[name] = formats[name].parse(frame[name])
+    return values
 
 
 def _stored_format(column: pd.Series) -> ColumnFormat:

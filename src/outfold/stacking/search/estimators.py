@@ -27,7 +27,7 @@ from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
 
 
-class _StackSearch(ChosenStack):
+class StackSearch(ChosenStack):
     models: Any
     meta_models: Any
     selection_cv: Any
@@ -94,11 +94,13 @@ class _StackSearch(ChosenStack):
             rivals = search.rivals(selection) if self.keep_rivals else []
 
         winner, combiner = selection.winner, selection.combiner
+        decision = winner.predicted.decision
         models = {run.name: run.models() for run in runs if run.name in winner.members}
         self.stack_ = Stack(
-            data.task, schema, models, combiner, winner.threshold, n_jobs=self.n_jobs, rivals=rivals
+            data.task, schema, models, combiner, decision, n_jobs=self.n_jobs, rivals=rivals
         )
-        self.result_ = result_of_search(selection, profile, X, started)
+        result = result_of_search(selection, profile, X, started)
+        self.result_ = replace(result, rules=self._gap_sentences())
         self.best_stack_ = best_stack(self, selection)
         return self
 
@@ -145,13 +147,13 @@ def _validation_rows(data: Dataset, schema: Schema, X_val: Any, y_val: Any) -> D
     return data.like(schema.conform(X_val), y_val)
 
 
-class StackSearchRegressor(ChosenRegressor, _StackSearch):
+class StackSearchRegressor(ChosenRegressor, StackSearch):
     """Finds the best meta model and the members worth keeping, and scores the result honestly.
 
     Args:
         models: The candidates: a list of estimators, `(name, estimator)` pairs, or a dict.
         meta_models: The models to try on top. Default: the candidates.
-        scoring: A scikit-learn scorer or its name. Default: RMSE.
+        scoring: A short name such as "mae", or any scikit-learn scorer. Default: RMSE.
         cv: The members' folds, as for `StackerRegressor`. Default: 5.
         selection_cv: The folds on which meta models are compared.
         holdout: The share of clean rows, on which finalists meet and `score_` is measured. With
@@ -160,6 +162,7 @@ class StackSearchRegressor(ChosenRegressor, _StackSearch):
         strategy: "race" drops weak meta models early. "exhaustive" is plain forward selection.
         time_budget: Seconds after which the best stack so far is returned, refit included.
         time_column: The column that orders the rows. Splits then only look forward.
+        time_gap: The time, such as "14D", to keep between training and validation rows.
         target_transform: "log" trains on the log of the target, and scores and predicts in
             its own units.
         keep_rivals: Also fit and keep the best member and the unstacked meta model, so that
@@ -203,6 +206,7 @@ class StackSearchRegressor(ChosenRegressor, _StackSearch):
         strategy: str = "race",
         time_budget: float | None = None,
         time_column: Any = None,
+        time_gap: Any = None,
         target_transform: str | None = None,
         keep_rivals: bool = False,
         on_error: str = "skip",
@@ -215,7 +219,7 @@ class StackSearchRegressor(ChosenRegressor, _StackSearch):
         self._store(locals())
 
 
-class StackSearchClassifier(StackClassifier, _StackSearch):
+class StackSearchClassifier(StackClassifier, StackSearch):
     """`StackSearchRegressor` for classes. The default metric is log loss.
 
     `pos_label` and `threshold_` are as for `AutoStackClassifier`.
@@ -244,6 +248,7 @@ class StackSearchClassifier(StackClassifier, _StackSearch):
         strategy: str = "race",
         time_budget: float | None = None,
         time_column: Any = None,
+        time_gap: Any = None,
         pos_label: Any = None,
         keep_rivals: bool = False,
         on_error: str = "skip",

@@ -127,9 +127,9 @@ def best_stack(search: Any, selection: Selection) -> Any:
     """With the tuned threshold or the log transform around it, if the search used one."""
     scoring, log_offset = search.scoring, getattr(search.stack_.task, "log_offset", None)
     if log_offset is not None:  # The stacker will see logs.
-        scoring = next(iter(selection.finalists.table.metric.objective.exact_scorers), None)
+        scoring = selection.finalists.table.metric.objective.name
     best = _structure(search, selection, scoring)
-    if selection.winner.threshold != 0.5 and hasattr(best, "predict_proba"):
+    if getattr(search, "threshold_", 0.5) != 0.5 and hasattr(best, "predict_proba"):
         return FixedThresholdClassifier(
             best,
             threshold=search.threshold_,
@@ -151,7 +151,7 @@ def _structure(search: Any, selection: Selection, scoring: Any) -> Any:
     stacker = StackerRegressor if search.stack_.task.role == "regressor" else StackerClassifier
     return stacker(
         {name: clone_estimator(given[name]) for name in winner.members},
-        _reusable_cv(search.cv, search.time_column),
+        _reusable_cv(search.cv, search.time_column, search.time_gap),
         blender,
         search.random_state,
         passthrough=search.passthrough and blender is not None,
@@ -160,8 +160,8 @@ def _structure(search: Any, selection: Selection, scoring: Any) -> Any:
     )
 
 
-def _reusable_cv(cv: Any, time_column: Any) -> Any:
+def _reusable_cv(cv: Any, time_column: Any, time_gap: Any) -> Any:
     """Splits that name rows would not fit next month's."""
     is_splitter = hasattr(cv, "split") and not isinstance(cv, PredefinedSplit)
     cv = cv if is_splitter or isinstance(cv, int) else DEFAULT_FOLDS
-    return cv if time_column is None else ForwardSplit(time_column, cv)
+    return cv if time_column is None else ForwardSplit(time_column, cv, time_gap)

@@ -144,7 +144,7 @@ def _placed(folds: list[Fold], rows: Rows) -> list[Fold]:
 def _joined(data: Dataset, validation: Dataset) -> Dataset:
     """Validation rows get the mean weight, a group each, and times after all others."""
     added = np.arange(1, len(validation) + 1)
-    weights, groups, times = data.weights, data.groups, data.times
+    weights, groups, times, cutoffs = data.weights, data.groups, data.times, data.cutoffs
     return Dataset(
         one_above_another(data.X, validation.X),
         np.r_[np.asarray(data.y), np.asarray(validation.y)],
@@ -153,4 +153,5 @@ def _joined(data: Dataset, validation: Dataset) -> Dataset:
         None if weights is None else np.r_[weights, np.full(len(added), weights.mean())],
         None if groups is None else np.r_[pd.factorize(groups)[0], -added],
         None if times is None else np.r_[times, times.max() + added],
+        cutoffs=None if cutoffs is None else np.r_[cutoffs, np.full(len(added), cutoffs.max())],
     )

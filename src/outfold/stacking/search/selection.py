@@ -8,11 +8,10 @@ import numpy as np
 from outfold.core.estimates import Estimate
 from outfold.core.folds import Fold
 from outfold.core.metrics import Metric, OOFColumn, Predictions
-from outfold.ensemble.choosing import choose
-from outfold.ensemble.combiners import NON_NEGATIVE, Combiner, LeanBlend
+from outfold.ensemble.choosing import choose_weights, scorable
+from outfold.ensemble.combiners import NON_NEGATIVE, SCORED, Combiner, LeanBlend
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.stack import BEST_MEMBER, UNSTACKED, Rival
-from outfold.ensemble.thresholds import best_threshold
 from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
 from outfold.execution.search_policy import SearchPolicy
@@ -37,7 +36,6 @@ class Finalist:
     members: tuple[str, ...]
     trial: Trial | None
     predicted: Predictions
-    threshold: float
 
 
 class Finalists:
@@ -48,7 +46,7 @@ class Finalists:
 
     def __init__(self, trials: Trials, table: OOFTable) -> None:
         self.trials, self.table = trials, table
-        self.rows = trials.rows
+        self.rows, self._deciding = trials.rows, trials.table.deciding()
         self.members = {
             name: self.finalist([name], None, block, table.rows)
             for name, block in trials.calibrated.items()
@@ -119,7 +117,8 @@ class Finalists:
     def _blend(self) -> Finalist:
         table, calibrated = self.table, self.trials.calibrated
         columns = {name: OOFColumn(block) for name, block in calibrated.items()}
-        choice = choose(table.with_members(columns), [LeanBlend()])
+        choice = choose_weights(table.with_members(columns), LeanBlend())
+        self.blend_method = SCORED if choice.method is SCORED else NON_NEGATIVE
         block = choice.combiner.predict(calibrated)
         block[table.rows] = choice.predicted.block
         return self.finalist(choice.combiner.members, None, block, table.rows)
@@ -146,13 +145,9 @@ class Finalists:
         block: np.ndarray,
         rows: Rows,
     ) -> Finalist:
-        """`rows` are those on which its threshold may be tuned."""
-        predicted, threshold = Predictions(block), 0.5
-        if self.table.tunes_threshold:
-            labels = self.trials.table.labels_of(rows)
-            threshold = best_threshold(self.trials.metric, labels, predicted.take(rows))
-            predicted = replace(predicted, thresholds=np.full(len(block), threshold))
-        return Finalist(tuple(members), trial, predicted, threshold)
+        """`rows` are those on which its decision may be tuned."""
+        decision = self._deciding.decision(Predictions(block), rows)
+        return Finalist(tuple(members), trial, Predictions(block, decision=decision))
 
 
 def ranked(results: list[TrialResult]) -> list[Trial]:
@@ -191,7 +186,9 @@ class Search:
     def run(self) -> Selection:
         rows, pool, metas = self.rows, self.pool, self.metas
         pool.run(self.policy.members(self.runs))
-        table = OOFTable(rows.data, self.metric, rows.folds, self.seed, tune_threshold=True)
+        table = OOFTable(rows.data, self.metric, rows.folds, self.seed, tune_decision=True)
+        everywhere = OOFTable(rows.data, self.metric, rows.folds + rows.outer)
+        scorable(everywhere, [run for run in self.runs if run.complete])
         while True:
             members = pool.survivors([run for run in self.runs if run.failure or run.complete])
             trials = Trials(rows, members, self.metric, pool, self.policy, self.passthrough)
@@ -202,7 +199,7 @@ class Search:
             winner = pick(results)
 
             used = [run for run in members if run.name in winner.members]
-            combiner = self._fit_on_all_rows(trials, winner, used)
+            combiner = self._fit_on_all_rows(finalists, winner, used)
             # After a failure this late, choose again without it, as if it had not been offered.
             if combiner is None and winner.trial:
                 metas = [meta for meta in metas if meta is not winner.trial.meta]
@@ -246,13 +243,14 @@ class Search:
         return Race(trials, finalists.blend.predicted, self.candidates).run(racing)
 
     def _fit_on_all_rows(
-        self, trials: Trials, winner: Finalist, used: list[MemberRun]
+        self, finalists: Finalists, winner: Finalist, used: list[MemberRun]
     ) -> Combiner | None:
         """The combiner now trains on the clean rows too: their predictions are out-of-sample."""
-        rows = self.rows.predicted
+        trials, rows = finalists.trials, self.rows.predicted
         if winner.trial is None:
             self.pool.run(self.policy.refits(used))
-            return trials.table.only(winner.members).fit(NON_NEGATIVE, rows)
+            table = trials.table.deciding().only(winner.members)
+            return table.fit(finalists.blend_method, rows)
         run = winner.trial.run.copy(refit_rows=rows)
         self.pool.run(self.policy.refits([run, *used]))
         if None not in run.outcomes:

@@ -24,7 +24,7 @@ _MIN_WEIGHT = 0.03
 
 
 class Race:
-    """`blend` is the rival to keep up with, and its threshold, if tuned, serves every trial."""
+    """`blend` is the rival to keep up with, and its decision, if tuned, serves every trial."""
 
     def __init__(self, trials: Trials, blend: Predictions, candidates: set[str]) -> None:
         self.trials, self.blend, self.candidates = trials, blend, candidates
@@ -107,7 +107,7 @@ class Race:
         """A candidate's own OOF score is its baseline. Any other meta model needs fits for it."""
         known = {
             trial.meta: self.table.score(
-                self._with_threshold(self.members[trial.meta.name]), self.all_rows
+                self._with_decision(self.members[trial.meta.name]), self.all_rows
             )
             for trial in latest
             if trial.meta.name in self.candidates & self.members.keys()
@@ -118,9 +118,9 @@ class Race:
         return known | {meta: self._score(trial) for meta, trial in bare.items()}
 
     def _predictions(self, trial: Trial) -> Predictions:
-        return self._with_threshold(self.trials.predictions(trial).block)
+        return self._with_decision(self.trials.predictions(trial).block)
 
-    def _with_threshold(self, block: np.ndarray) -> Predictions:
+    def _with_decision(self, block: np.ndarray) -> Predictions:
         return replace(self.blend, block=block)
 
     def _gain(self, trial: Trial, rival: Predictions) -> Estimate:

@@ -11,8 +11,7 @@ import numpy as np
 from outfold.core.estimates import Estimate
 from outfold.core.folds import Fold, max_folds, split
 from outfold.core.metrics import Predictions
-from outfold.core.objectives import LOG
-from outfold.core.tasks import is_binary
+from outfold.core.objectives import IDENTITY
 from outfold.ensemble.combiners import Blend, Combiner, CorrectedBlend, layer_input
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import CLEAR_MARGIN
@@ -34,14 +33,15 @@ def with_second_layer(
     """The corrected blend and its gain in cross-validation, if it wins. Or else `blend` and NaN."""
     used = [run for run in policy.complete if run.name in blend.members]
     end = policy.second_layer_end(used)
-    # The layer adds to the blend's values or logits.
-    if end is None or not isinstance(blend, Blend) or table.metric.objective.link is LOG:
+    is_constrained = encoded.exposure is not None or encoded.directions is not None
+    if end is None or not isinstance(blend, Blend) or is_constrained:
         return blend, np.nan
     # A repeat's models saw rows that share a fold here, so only the first folds will do.
     blocks = table.with_members(oof_of(replace(run, folds=table.folds) for run in used)).blocks
-    in_logits = is_binary(table.data.task)
-    data = replace(table.data, X=layer_input(blend, in_logits, encoded[table.rows], blocks))
-    blended = blend.predict(blocks)
+    objective, blended = table.metric.objective.for_target(table.truth), blend.predict(blocks)
+    link = (objective.link if objective.scale is IDENTITY else objective.scale).name
+    outputs = [blended, *blend.calibrated(blocks)]
+    data = replace(table.data, X=layer_input(outputs, link, encoded[table.rows]))
 
     def fitted(learner: Correction, stop_at: float | None, folds: list[Fold]) -> MemberRun:
         """A run of these folds or, given none, a fit on all rows."""
@@ -62,7 +62,7 @@ def with_second_layer(
     honest = _gain(fitted(learner, stop / 3, within), table, blended)  # Fewer rows, fewer trees.
     if not (honest and honest.score > 0) or (final := fitted(learner, stop, [])).failure:
         return blend, np.nan
-    return CorrectedBlend(**vars(blend), layer=final.models()[0], in_logits=in_logits), gain.score
+    return CorrectedBlend(**vars(blend), layer=final.models()[0], link=link), gain.score
 
 
 def _gain(run: MemberRun, table: OOFTable, blended: np.ndarray) -> Estimate | None:

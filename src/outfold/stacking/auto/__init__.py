@@ -1,0 +1,1 @@
+"""AutoStack: the built-in learners, stacked within a time budget."""

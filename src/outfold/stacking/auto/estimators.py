@@ -1,0 +1,360 @@
+"""`AutoStackRegressor` and `AutoStackClassifier`: a raw table and some seconds in, a model out."""
+
+import time
+from dataclasses import replace
+from numbers import Real
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.utils import Tags, check_array
+
+from outfold.core.dataset import Dataset, target_columns
+from outfold.core.folds import draw_folds, with_time_order
+from outfold.core.metrics import Metric
+from outfold.core.tasks import Multilabel, Regression, is_binary
+from outfold.ensemble.result import FitResult, result_of_targets
+from outfold.ensemble.stack import Stack, TargetStacks
+from outfold.execution.auto_policy import affordable_folds
+from outfold.execution.jobs import check_on_error
+from outfold.execution.pool import Pool
+from outfold.learners.portfolio import LEARNER_NAMES
+from outfold.members.member import active_models, as_seed
+from outfold.stacking.auto.constraints import Constraints
+from outfold.stacking.auto.training import AutoTraining
+from outfold.stacking.base import (
+    ChosenRegressor,
+    ChosenStack,
+    StackClassifier,
+    from_result,
+    parts_of,
+)
+from outfold.tables.containers import is_frame, row_labels, to_pandas
+from outfold.tables.profile import Profile
+from outfold.tables.schema import Schema
+
+_MAX_SPARSE_CELLS = 500_000_000
+
+Goal = tuple[Dataset, Metric]
+"""What one stack is fitted for."""
+
+
+class AutoStack(ChosenStack):
+    _models_parameter = "extra_models"
+
+    extra_models: Any
+    column_kinds: dict[Any, str] | None
+    learners: list[str] | None
+    monotone: dict[Any, int] | None
+    quantiles: Any = None
+    exposure_column: Any = None
+
+    column_kinds_ = from_result("profile.kinds")
+    left_out_ = from_result("profile.left_out")
+    notes_ = from_result("notes")
+
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        profile: Profile | None = None,
+    ) -> Self:
+        """Train members for as long as `time_budget` allows, and stack them.
+
+        `profile` is for the command line, which profiles `X` itself, to show it before the fit.
+        """
+        started = time.perf_counter()
+        targets = self._targets(_as_table(X), y, sample_weight, groups)
+        raw, metric = next(iter(targets.values()))
+        quantiles = self._quantiles(raw, len(targets))
+        check_on_error(self.on_error)
+        Schema.of(raw.X)
+        seed, pool, frame = as_seed(self.random_state), Pool.of(self), to_pandas(raw.X)
+        has_extras = bool(active_models(self.extra_models or []))
+        rules = Constraints.checked(self.exposure_column, self.monotone, frame, metric, has_extras)
+        profile = profile or self._profile(frame, [data for data, _ in targets.values()], rules)
+        encoder, encoded = rules.encode(frame, profile)
+
+        # A quantile that is also the metric needs no stack of its own.
+        goals = list(dict.fromkeys([*targets.values(), *quantiles.values()]))
+        seconds, notes = self.time_budget or np.inf, list[str]()
+        if self.cv is None:
+            sparsest = min((data for data, _ in goals), key=_rarest_share)
+            table = replace(sparsest, X=encoded)
+            folds, notes = affordable_folds(table, seconds * pool.cores / len(goals), seed)
+        else:
+            folds = draw_folds(self.cv, raw, seed)
+
+        fitted: dict[Goal, tuple[Stack, FitResult]] = {}
+        with pool:
+            for number, (data, metric) in enumerate(goals):
+                now, own = time.perf_counter(), rules.imposed(encoder, encoded, metric)
+                end = now + (started + seconds - now) / (len(goals) - number)
+                training = AutoTraining(self, profile, encoder, own, folds, pool, seed)
+                ordered = data if self.cv is None else with_time_order(data, folds)
+                stack, result = training.run(ordered, metric, now if number else started, end)
+                sentences = rules.sentences(metric) + self._gap_sentences()
+                fitted[data, metric] = (
+                    stack,
+                    replace(result, notes=notes + result.notes, rules=sentences),
+                )
+        self._assemble(fitted, targets, quantiles, time.perf_counter() - started)
+        return self
+
+    @property
+    def by_target_(self) -> dict[Any, Self]:
+        """After a fit on several targets, a fitted model for each, by its name or position."""
+        if not self.result_.targets:
+            raise AttributeError("Only a model of several targets has by_target_.")
+        return parts_of(self)
+
+    @property
+    def best_stack_(self) -> Self:
+        """An unfitted copy that trains only the members that this fit used."""
+        stacks = [part.stack_ for part in parts_of(self).values()]
+        stacks += stacks[0].quantiles.values()
+        used = {name for stack in stacks for name in stack.combiner.members}
+        extras = {name: model for name, model in self._named_models().items() if name in used}
+        learners = [name for name in LEARNER_NAMES if name in used]
+        return clone(self).set_params(learners=learners, extra_models=extras or None)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
+        tags.input_tags.string = tags.input_tags.categorical = True
+        tags.non_deterministic = self.time_budget is not None
+        return tags
+
+    def _conform(self, X: Any) -> Any:
+        self._check_fitted()
+        X, stack = _as_table(X), self.stack_
+        if is_frame(X) and stack.schema.names is None:
+            X = to_pandas(X).set_axis(range(X.shape[1]), axis=1)
+        elif is_frame(X) and not stack.has_users_members:
+            # A table need not hold the columns that were left out.
+            absent = [name for name in self.left_out_ if name not in X.columns]
+            X = to_pandas(X).reindex(columns=[*X.columns, *absent]) if absent else X
+        return stack.schema.conform(X, type(self).__name__, levels=False)
+
+    def _targets(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> dict[Any, Goal]:
+        """A goal for each column of `y`, by its name."""
+        columns, goals = target_columns(y), {}
+        prefers_yes = bool(self.monotone) or len(columns) > 1
+        for name, column in columns.items():
+            try:
+                goals[name] = self._checked_data(X, column, sample_weight, groups, prefers_yes)
+            except ValueError as error:
+                if len(columns) == 1:
+                    raise
+                raise ValueError(f"Target {name!r}: {error}") from None
+            if (
+                len(columns) > 1
+                and self._role == "classifier"
+                and not is_binary(goals[name][0].task)
+            ):
+                raise ValueError(
+                    f"Target {name!r} has more than two classes, and several targets must each "
+                    "be yes or no. Fit one model for each instead."
+                )
+        return goals
+
+    def _quantiles(self, raw: Dataset, n_targets: int) -> dict[float, Goal]:
+        """A goal for each level, from the lowest."""
+        if self.quantiles is None:
+            return {}
+        levels = np.ravel(np.array(self.quantiles, dtype=object)).tolist()
+        if not levels or not all(isinstance(each, Real) and 0 < float(each) < 1 for each in levels):
+            raise ValueError(
+                "quantiles must be levels between 0 and 1, such as [0.1, 0.5, 0.9], "
+                f"not {self.quantiles!r}."
+            )
+        if n_targets > 1:
+            raise ValueError("quantiles are for one target. Fit one model for each.")
+        ordered = sorted(set(map(float, levels)))
+        return {level: (raw, Metric.of(f"quantile:{level!r}", raw.task)) for level in ordered}
+
+    def _profile(self, frame: pd.DataFrame, targets: list[Dataset], rules: Constraints) -> Profile:
+        values = [data.target for data in targets]
+        target = values[0] if len(values) == 1 else np.column_stack(values)
+        kinds, classes = rules.kinds(frame) | (self.column_kinds or {}), self._role == "classifier"
+        return Profile.parsed(frame, target, classes, kinds, self.time_column, rules.columns)
+
+    def _assemble(
+        self,
+        fitted: dict[Goal, tuple[Stack, FitResult]],
+        targets: dict[Any, Goal],
+        quantiles: dict[float, Goal],
+        seconds: float,
+    ) -> None:
+        if len(targets) == 1:
+            [goal] = targets.values()
+            self.stack_ = replace(
+                fitted[goal][0], quantiles={q: fitted[g][0] for q, g in quantiles.items()}
+            )
+            self.result_ = replace(
+                fitted[goal][1], quantiles={q: fitted[g][1] for q, g in quantiles.items()}
+            )
+            return
+        is_number = self._role == "regressor"
+        task = Regression(len(targets)) if is_number else Multilabel(len(targets), "|O")
+        self.stack_ = TargetStacks(task, {n: fitted[goal][0] for n, goal in targets.items()})  # type: ignore[assignment]
+        self.result_ = result_of_targets(
+            {n: fitted[goal][1] for n, goal in targets.items()}, seconds
+        )
+
+
+class AutoStackRegressor(ChosenRegressor, AutoStack):
+    """The most accurate regressor that `time_budget` seconds can buy, from a raw table.
+
+    Args:
+        time_budget: Seconds for the whole of `fit`. None runs a fixed plan, reproducibly.
+        scoring: The metric that members and the blend are trained for: a short name such as
+            "mae", "rmsle" or "quantile:0.9", or any scikit-learn scorer. Default: RMSE.
+        quantiles: Levels such as `[0.1, 0.9]`, for `predict_quantiles`.
+        exposure_column: The column, such as years insured, that predictions are proportional to.
+        monotone: Maps a column to 1 or -1: as it grows, no prediction falls, or none rises.
+        cv: As for `StackerRegressor`. By default, as many folds as the budget affords.
+        extra_models: Your own estimators, to join the built-in ones. They get `X` as it is.
+        column_kinds: Maps a column to "number", "category", "boolean", "date" or "text".
+        time_column: The column that orders the rows. Splits then only look forward.
+        time_gap: The time, such as "14D", to keep between training and validation rows.
+        target_transform: "log" trains on the log of the target, and scores and predicts in
+            its own units.
+        learners: The names of the built-in learners to use. Default: all.
+        on_error: "skip" a member that fails, or "raise".
+        n_jobs: The cores to use. -1 means all.
+        random_state: Seeds the folds and the members.
+        cache, client: As for `StackerRegressor`.
+        verbose: Show progress.
+
+    Attributes:
+        score_, score_se_: The honest score, in the scorer's sign, and its standard error.
+        verdict_: A sentence on how the stack compares with its best member.
+        leaderboard_, oof_: As for `StackerRegressor`.
+        column_kinds_: How each column that is used was read.
+        left_out_: The columns that are not used, each with the reason.
+        notes_: Any corner that was cut to keep the budget.
+        quantile_scores_: For each of `quantiles`, the honest pinball loss and share of rows under.
+        by_target_: If `y` has several columns, a fitted model for each. `score_` is their mean.
+
+    Examples:
+        >>> from sklearn.datasets import load_diabetes
+        >>> from outfold import AutoStackRegressor
+        >>> X, y = load_diabetes(return_X_y=True, as_frame=True)
+        >>> model = AutoStackRegressor(time_budget=1).fit(X, y)
+        >>> 50 < -model.score_ < 65  # The honest RMSE.
+        True
+        >>> model.predict_interval(X[:3], coverage=0.9).shape
+        (3, 2)
+    """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        *,
+        scoring: Any = None,
+        cv: Any = None,
+        extra_models: Any = None,
+        column_kinds: dict[Any, str] | None = None,
+        time_column: Any = None,
+        time_gap: Any = None,
+        quantiles: Any = None,
+        exposure_column: Any = None,
+        monotone: dict[Any, int] | None = None,
+        target_transform: str | None = None,
+        learners: list[str] | None = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+    def predict_quantiles(self, X: Any) -> pd.DataFrame:
+        """A column for each level in `quantiles`, from the lowest. No two ever cross.
+
+        Examples:
+            >>> from sklearn.datasets import load_diabetes
+            >>> from outfold import AutoStackRegressor
+            >>> X, y = load_diabetes(return_X_y=True)
+            >>> model = AutoStackRegressor(None, quantiles=[0.1, 0.9], learners=["linear"])
+            >>> model.fit(X, y).predict_quantiles(X[:3]).columns.tolist()
+            [0.1, 0.9]
+        """
+        table = self._conform(X)
+        if not self.result_.quantiles:
+            raise ValueError("This model has no quantiles. Fit it with quantiles=[0.1, 0.9], say.")
+        values = self.stack_.predict_quantiles(table)
+        return pd.DataFrame(values, index=row_labels(X), columns=list(self.result_.quantiles))
+
+    quantile_scores_ = from_result("quantile_scores")
+
+
+class AutoStackClassifier(StackClassifier, AutoStack):
+    """The most accurate classifier that `time_budget` seconds can buy, from a raw table.
+
+    It is used as `AutoStackRegressor` is. The default metric is log loss.
+
+    Args:
+        pos_label: Of two classes, the one that a metric such as "f1" is about. Default: the rarer
+            or, with `monotone` or several targets, the one that means yes.
+
+    Attributes:
+        threshold_: For two classes, the probability of `pos_label_` above which it is predicted.
+            It is tuned where the metric depends on it, and is otherwise 0.5. You may set it.
+
+    Examples:
+        >>> from sklearn.datasets import load_iris
+        >>> from outfold import AutoStackClassifier
+        >>> iris = load_iris(as_frame=True)
+        >>> species = iris.target_names[iris.target]
+        >>> model = AutoStackClassifier(time_budget=1).fit(iris.data, species)
+        >>> model.predict(iris.data[::50]).tolist()
+        ['setosa', 'versicolor', 'virginica']
+    """
+
+    def __init__(
+        self,
+        time_budget: float | None = 60,
+        *,
+        scoring: Any = None,
+        cv: Any = None,
+        extra_models: Any = None,
+        column_kinds: dict[Any, str] | None = None,
+        time_column: Any = None,
+        time_gap: Any = None,
+        monotone: dict[Any, int] | None = None,
+        pos_label: Any = None,
+        learners: list[str] | None = None,
+        on_error: str = "skip",
+        n_jobs: int | None = -1,
+        random_state: Any = 0,
+        cache: Any = None,
+        client: Any = None,
+        verbose: int = 0,
+    ) -> None:
+        self._store(locals())
+
+
+def _as_table(X: Any) -> Any:
+    if sparse.issparse(X) and X.shape[0] * X.shape[1] > _MAX_SPARSE_CELLS:
+        raise ValueError(
+            f"AutoStack makes a sparse matrix dense, and {X.shape[0]:,} x {X.shape[1]:,} is too "
+            "large for that. Give it the raw text or categories, or use a StackSearch."
+        )
+    if is_frame(X) or sparse.issparse(X):
+        return X
+    as_objects = np.array(X, dtype=object) if isinstance(X, list) else X  # Numbers stay numbers.
+    return check_array(as_objects, dtype=None, ensure_all_finite=False)
+
+
+def _rarest_share(data: Dataset) -> float:
+    """Shared folds are stratified by the label that needs it most."""
+    return -abs(data.task.encode(data.target).mean() - 0.5) if is_binary(data.task) else 0.0

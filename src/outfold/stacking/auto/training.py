@@ -1,0 +1,199 @@
+"""One of AutoStack's stacks: its members trained, its top chosen, and its result."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from outfold.core.dataset import Dataset
+from outfold.core.estimates import Estimate
+from outfold.core.folds import Fold
+from outfold.core.metrics import Metric, Predictions
+from outfold.core.tasks import Regression, learns_logs
+from outfold.ensemble.choosing import choose_against_best_member, scorable
+from outfold.ensemble.combiners import AUTO_METHODS, NON_NEGATIVE, SCORED, Combiner, LevelledBlend
+from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.oof_table import OOFTable, prediction_frame
+from outfold.ensemble.result import Entry, FitResult, leaderboard_entries, member_entries, verdict
+from outfold.ensemble.stack import Stack
+from outfold.execution.auto_policy import MAX_BLEND_CELLS, MIN_WEIGHT, AutoPolicy, Priority
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun, Outcome, oof_of
+from outfold.execution.pool import Pool
+from outfold.execution.schedules import Budget
+from outfold.learners.base import LearnerMember
+from outfold.learners.encoding import EncodedTable, TableEncoder
+from outfold.learners.portfolio import LEARNER_NAMES, PORTFOLIO
+from outfold.members.member import active_models, prepare_members
+from outfold.stacking.auto.loss_trial import with_best_loss
+from outfold.stacking.auto.second_layer import with_second_layer
+from outfold.tables.profile import Profile
+from outfold.tables.schema import Schema
+
+# How often choosing a blend calls the scorer, and how often a standard error does.
+_SCORINGS, _SCORINGS_FOR_ERRORS = 15, 15
+_SCORINGS_FOR_CLIMBING = 400
+
+
+@dataclass(frozen=True, eq=False)
+class AutoTraining:
+    """What a fit's stacks share, if it has one for each of several targets or quantiles.
+
+    `settings` is the estimator, for its parameters.
+    """
+
+    settings: Any
+    profile: Profile
+    encoder: TableEncoder
+    encoded: EncodedTable
+    folds: list[Fold]
+    pool: Pool
+    seed: int
+
+    def run(
+        self, raw: Dataset, metric: Metric, started: float, end: float
+    ) -> tuple[Stack, FitResult]:
+        """Fit a stack for this target and metric, by the time `end`."""
+        settings, pool, encoded = self.settings, self.pool, self.encoded
+        budget, data = Budget(pool.cores, end), replace(raw, X=encoded)
+        metric, notes = with_best_loss(metric, raw, data, self.folds, budget, pool, self.seed)
+        table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)
+        priorities = self._priorities(raw, data, metric)
+        policy = AutoPolicy(
+            priorities, budget, partial(_blend_weights, raw, table), settings.on_error
+        )
+        runs = self._train_members(policy, table)
+        table = scorable(table, policy.complete)
+        policy.complete = pool.survivors(policy.complete)
+
+        is_amount = isinstance(raw.task, Regression) and raw.target.min() >= 0
+        multiplies = encoded.exposure is not None or (is_amount and not learns_logs(raw.task))
+        methods = [*AUTO_METHODS, LevelledBlend(multiplies)]
+        choice, scores = choose_against_best_member(table, methods, MIN_WEIGHT)
+        combiner, gain = with_second_layer(choice.combiner, table, encoded, policy, pool)
+        best, average = max(scores, key=scores.__getitem__), table.score(table.average())
+        decision, ours = table.decision(choice.predicted), table.estimate(choice.predicted)
+        sentence, status = _describe(combiner, ours, best, table)
+
+        # The best member is kept even without a weight, to be compared with on new rows.
+        kept = [run for run in policy.complete if run.name in combiner.members]
+        kept += [run for run in policy.complete if run.name == best and run not in kept]
+        pool.run(policy.refits(kept))
+        outcomes = {run.name: _final_outcomes(run, policy, pool) for run in kept}
+        members = {name: [o.model for o in each if o.model] for name, each in outcomes.items()}
+        # Zero is also the log of 1 + 0.
+        floor = 0.0 if is_amount and getattr(raw.task, "log_offset", None) != 0 else None
+        schema, n_jobs = Schema.of(raw.X), settings.n_jobs
+        stack = Stack(
+            raw.task, schema, members, combiner, decision, self.encoder, n_jobs, floor=floor
+        )
+
+        entries = member_entries(runs, scores, combiner)
+        entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}
+        entry = Entry(status, ours.score, ours.score + gain, 1.0, time.perf_counter() - started)
+        blocks = {run.name: run.oof() for run in runs if run.complete}
+        return stack, FitResult(
+            self.profile,
+            metric,
+            leaderboard_entries(entry, average, entries),
+            prediction_frame(raw.task, blocks, raw.X),
+            list(blocks),
+            ours.se,
+            sentence,
+            notes + _notes(outcomes, policy),
+            HeldOut.of(raw, table.rows, choice.predicted.block),
+        )
+
+    def _priorities(self, raw: Dataset, data: Dataset, metric: Metric) -> dict[MemberRun, Priority]:
+        named, folds, seed = self.settings.learners, self.folds, self.seed
+        wanted = LEARNER_NAMES if named is None else named
+        if unknown := [name for name in wanted if name not in LEARNER_NAMES]:
+            raise ValueError(f"There is no learner {unknown[0]!r}. Choose from {LEARNER_NAMES}.")
+        priorities, outputs = {}, "multiclass" if raw.task.width > 1 else "single"
+        for recipe in (recipe for recipe in PORTFOLIO if recipe.name in wanted):
+            if self.encoded.directions is not None and not recipe.learner.can_be_monotone:
+                if named is None:
+                    continue
+                raise ValueError(f"{recipe.name!r} cannot be monotone. Take it out of `learners`.")
+            if named is None and not recipe.learner.suits(data, metric.objective):
+                continue
+            learner = LearnerMember.of(recipe.name, recipe.learner, metric, seed)
+            original = recipe.variant_of if recipe.variant_of in wanted else None
+            priority = Priority(recipe.share, outputs in recipe.first_wave, original)
+            priorities[MemberRun(learner, data, folds, keep_fold_models=True)] = priority
+        extras = active_models(self.settings.extra_models or [])
+        if clash := [name for name, _ in extras if name in LEARNER_NAMES]:
+            raise ValueError(f"{clash[0]!r} is the name of a built-in learner. Rename your model.")
+        for member in prepare_members(extras, raw, seed) if extras else ():
+            priorities[MemberRun(member, raw, folds, keep_fold_models=True)] = Priority()
+        if not priorities:
+            raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
+        return priorities
+
+    def _train_members(self, policy: AutoPolicy, table: OOFTable) -> list[MemberRun]:
+        """Run the members' folds, and return the runs that began."""
+        pool = self.pool
+        if any(run.failure for run in policy.priorities):  # Known before any fitting.
+            pool.survivors(list(policy.priorities), policy.on_error)
+        n_rows, n_outputs = table.truth.shape
+        policy.reserve(_scoring_seconds(table), n_rows, n_outputs, self.encoded.shape[1])
+        pool.run(policy.waves(policy.minds_a_cold_worker and pool.warm_up()))
+        ended = [run for run in policy.priorities if run.failure or run in policy.complete]
+        pool.survivors(ended, policy.on_error)
+        if self.settings.cv is None:
+            pool.run(policy.repeats(table.seed))
+        return [run for run in policy.priorities if run in ended or run in policy.unfinished]
+
+
+def _blend_weights(
+    raw: Dataset, table: OOFTable, runs: list[MemberRun], n_folds: int
+) -> Mapping[str, float]:
+    if n_folds < len(table.folds):
+        table = OOFTable(raw, table.metric, table.folds[:n_folds], max_cells=table.max_cells)
+    return table.with_members(oof_of(runs)).fit(NON_NEGATIVE).weights
+
+
+def _scoring_seconds(table: OOFTable) -> float:
+    """About how long the choice will spend in the scorer. Scorers vary widely, so one is timed."""
+    noise = np.random.default_rng(0).random((len(table.truth), 1))
+    made_up = noise * table.truth + (1 - noise) * table.truth.mean(axis=0)
+    started = time.perf_counter()
+    table.score(Predictions(made_up))
+    calls = _SCORINGS if table.tunes_decision else _SCORINGS + _SCORINGS_FOR_ERRORS
+    calls += _SCORINGS_FOR_CLIMBING * SCORED.suits(table.metric)
+    return calls * (time.perf_counter() - started)
+
+
+def _final_outcomes(run: MemberRun, policy: AutoPolicy, pool: Pool) -> list[Outcome]:
+    """The fits whose models are averaged. Fold models stand in for refits that did not finish."""
+    refits = [refit.outcomes[None] for refit in policy.refitted[run] if None in refit.outcomes]
+    for failure in filter(None, (refit.failure for refit in policy.refitted[run])):
+        pool.warn_later(f"Fold models stand in: {failure.message}")
+    if run.data.times is not None and not refits:
+        pool.warn_later(f"{run.member} was not refitted, and has not seen the latest rows.")
+    return (refits + run.final_outcomes())[: policy.refits_wanted(run) if refits else None]
+
+
+def _describe(combiner: Combiner, ours: Estimate, best: str, table: OOFTable) -> tuple[str, str]:
+    """The verdict, and the stack's status in the leaderboard."""
+    is_alone = len(combiner.members) == 1 and not combiner.has_second_layer
+    theirs = ours if is_alone else table.estimate(Predictions(table.predictions(best).block))
+    sentence = verdict(table.metric, ours, best, theirs, combiner.members[0] if is_alone else None)
+    if combiner.has_second_layer:
+        return sentence, "blend and second layer"
+    return sentence, "one member" if is_alone else "blend"
+
+
+def _notes(outcomes: dict[str, list[Outcome]], policy: AutoPolicy) -> list[str]:
+    notes = [
+        f"To save time and memory, {name} used {first.note}."
+        for name, (first, *_) in outcomes.items()
+        if first.note
+    ]
+    return notes + [
+        f"There was no time to finish your model {run.name!r}."
+        for run, reason in policy.unfinished.items()
+        if reason == OUT_OF_TIME and not run.member.is_built_in
+    ]

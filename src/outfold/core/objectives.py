@@ -192,7 +192,7 @@ class SquaredLogError(SquaredError):
 class AbsoluteError(Objective):
     """For training it is rounded off near zero, so that it has a gradient everywhere."""
 
-    lightgbm: ClassVar[Any] = {"objective": "huber", "alpha": 0.25}
+    lightgbm: ClassVar = {"objective": "huber", "alpha": 0.25}
     exact_scorers = ("neg_mean_absolute_error",)
     serves: ClassVar[tuple[str, ...]] = ("neg_median_absolute_error", "d2_absolute_error_score")
     degree = 1.0
@@ -225,7 +225,6 @@ class Pinball(AbsoluteError):
 
     level: float = 0.5
 
-    lightgbm: ClassVar = None  # LightGBM's own takes no monotone constraints.
     exact_scorers = ("quantile",)
     serves = ()
     constant_name = "that quantile of the target"
@@ -236,6 +235,10 @@ class Pinball(AbsoluteError):
     @property
     def name(self) -> str:
         return f"quantile:{self.level!r}"
+
+    @property
+    def lightgbm(self) -> dict[str, Any]:
+        return {"objective": "quantile", "alpha": self.level}
 
     def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return (predicted - truth) * ((predicted > truth) - self.level)

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from outfold.core.objectives import IDENTITY, LOG
+from outfold.core.objectives import IDENTITY, LOG, Pinball
 from outfold.learners.base import Learner
 from outfold.learners.encoding import EncodedTable
 from outfold.learners.neighbours import Neighbours, best_plane
@@ -187,7 +187,7 @@ def rank_columns(train: Sample) -> list[int]:
 
 
 def lightgbm_parameters(train: Sample, rate: float) -> dict[str, Any]:
-    return (train.objective.lightgbm or {"objective": "none"}) | {
+    return (_named_objective(train) or {"objective": "none"}) | {
         "metric": "None",
         "num_class": train.truth.shape[1],
         "learning_rate": rate,
@@ -264,13 +264,19 @@ def boost(
     return replace(trees, booster=lightgbm.Booster(model_str=kept))
 
 
+def _named_objective(rows: Sample) -> dict[str, Any] | None:
+    """LightGBM's own quantile loss refits each leaf, and so takes no monotone constraints."""
+    is_barred = isinstance(rows.objective, Pinball) and rows.table.directions is not None
+    return None if is_barred else rows.objective.lightgbm
+
+
 def _own_steps(rows: Sample) -> Callable[..., tuple[np.ndarray, np.ndarray]] | None:
-    """Gradients and curvatures, for an objective that LightGBM has no name for.
+    """Gradients and curvatures, for an objective that LightGBM cannot do by name.
 
     A row's curvature is its gradient over its residual, so that a leaf steps about as far as its
     residuals reach, whether those are large or small.
     """
-    if rows.objective.lightgbm:
+    if _named_objective(rows):
         return None
     truth, target, weights = rows.truth, rows.linear_truth, rows.weights[:, None]
 
@@ -288,8 +294,8 @@ def _validation_output(booster: lightgbm.Booster, stopping: EarlyStopping) -> np
     """LightGBM keeps these rows' output up to date, and shows it only to a metric."""
     if stopping.validation is None:
         return None
-    objective, outputs = stopping.validation.objective, []
-    link = objective.link if objective.lightgbm else IDENTITY
+    validation, outputs = stopping.validation, []
+    link = validation.objective.link if _named_objective(validation) else IDENTITY
 
     def note(output: np.ndarray, _: lightgbm.Dataset) -> tuple[str, float, bool]:
         outputs.append(link.invert(output.reshape(len(output), -1)))

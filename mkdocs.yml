@@ -12,6 +12,7 @@ nav:
       - Stackers: stackers.md
       - Graphs: graphs.md
   - Topics:
+      - Metrics, quantiles and constraints: metrics.md
       - Leaks and honest scores: honest-scores.md
       - Groups and time: groups-and-time.md
       - Reading files: reading-files.md

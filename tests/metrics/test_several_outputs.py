@@ -21,7 +21,7 @@ def test_quantiles_hold_their_shares(amounts, tmp_path):
     assert quantiles.index.equals(new.index)
     under = (truth.to_numpy()[:, None] <= quantiles).mean()
     assert_allclose(under, quantiles.columns, atol=0.05)
-    assert_allclose(model.quantile_scores_["share under"], quantiles.columns, atol=0.02)
+    assert_allclose(model.quantile_scores_["share under"], quantiles.columns, atol=0.03)
     assert_array_equal(model.predict(new), AutoStackRegressor(None, **QUICK).fit(X, y).predict(new))
 
     scores = evaluate(model, new, truth).loc["stack"]

@@ -237,7 +237,7 @@ class Pinball(AbsoluteError):
         return f"quantile:{self.level!r}"
 
     @property
-    def lightgbm(self) -> dict[str, Any]:
+    def lightgbm(self) -> dict[str, Any]:  # type: ignore[override]
         return {"objective": "quantile", "alpha": self.level}
 
     def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:

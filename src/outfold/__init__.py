@@ -4,8 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from outfold.evaluation import evaluate
     from outfold.execution.cache import cache_size, clear_cache
+    from outfold.inspection.drift import drift
+    from outfold.inspection.evaluation import evaluate
     from outfold.report import write_report
     from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
@@ -37,6 +38,7 @@ __all__ = [
     "StackerRegressor",
     "cache_size",
     "clear_cache",
+    "drift",
     "evaluate",
     "load",
     "out_of_fold",
@@ -47,8 +49,9 @@ __all__ = [
 
 # Imported on first use, so that `outfold --help` does not wait for scikit-learn.
 _HOMES = {
-    "evaluation": ["evaluate"],
     "execution.cache": ["cache_size", "clear_cache"],
+    "inspection.drift": ["drift"],
+    "inspection.evaluation": ["evaluate"],
     "report": ["write_report"],
     "stacking.auto.estimators": ["AutoStackClassifier", "AutoStackRegressor"],
     "stacking.graph": ["GraphPipeline", "OutSamplerTransformer"],

@@ -11,7 +11,7 @@ import pandas as pd
 from outfold.cli.options import EvaluateOptions, ReadOptions
 from outfold.cli.preparing import LabelledRows
 from outfold.cli.text import print_json, records, scores_text, tell
-from outfold.evaluation import evaluate
+from outfold.inspection.evaluation import evaluate
 from outfold.stacking.base import parts_of, result_of
 from outfold.storage.model_file import load
 from outfold.tables.profile import ColumnChanges, Profile, counted

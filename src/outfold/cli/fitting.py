@@ -15,7 +15,7 @@ from sklearn.pipeline import Pipeline
 
 from outfold.cli.evaluating import TestFile
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.preparing import TrainingData, prepare
+from outfold.cli.preparing import DEFAULT_SECONDS, TrainingData, prepare
 from outfold.cli.text import (
     leaderboard_text,
     listed,
@@ -41,7 +41,6 @@ from outfold.storage.model_file import save
 from outfold.tables.writing import check_ending, check_writable
 from outfold.transformers.all_numbers import AllNumbers
 
-DEFAULT_SECONDS = 60
 _TRIAL_ROWS = 200
 
 

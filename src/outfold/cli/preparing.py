@@ -32,6 +32,7 @@ NO_LABEL = frozenset(
     for cell in MISSING_AMONG_VALUES
     if cell.lower() not in ("none", "nil", "missing", "unknown")
 )
+DEFAULT_SECONDS = 60
 _MAX_LABELS = 12
 _MAX_NUMBERED_CLASSES = 50
 
@@ -164,9 +165,8 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
     kinds = rules.kinds(features) | {n: kind for n, kind in declared.items() if n in features}
     time_column, classes = options.time_column, task == "classification"
     values = np.column_stack([np.asarray(each) for _, each in targets.items()])
-    profile = Profile.parsed(
-        features, values, classes, kinds, time_column, [time_column, *rules.columns]
-    )
+    seconds = None if options.models else options.time or DEFAULT_SECONDS
+    profile = Profile.parsed(features, values, classes, kinds, time_column, rules.columns, seconds)
     if not profile.columns:
         reasons = ", ".join(f"{name!r}: {reason}" for name, reason in profile.left_out.items())
         raise ValueError(

@@ -153,6 +153,10 @@ def summary_of(model: Any) -> dict[str, Any]:
             "metric": leaderboard[0]["metric"],
             "score": leaderboard[0]["score"],
             "standard_error": float(result.score_se) if np.isfinite(result.score_se) else None,
+            "score_on_new": {
+                str(name): result.metric and result.metric.shown(score)
+                for name, score in result.score_on_new.items()
+            },
             "verdict": result.verdict,
             "notes": result.notes,
             "rules": result.rules,

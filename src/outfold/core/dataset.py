@@ -11,6 +11,7 @@ from sklearn.utils.validation import column_or_1d
 from outfold.core.tasks import Classification, Multilabel, Regression, Task
 from outfold.core.time_order import time_order
 from outfold.tables.containers import Rows, count_rows, row_labels, sliceable, take_rows, to_pandas
+from outfold.tables.copies import find_copies, joined
 from outfold.tables.limits import check_classes, check_columns, check_rows
 
 # Fractions such as half stars are classes only if they are few, and repeat.
@@ -23,6 +24,7 @@ class Dataset:
 
     `times` ranks the rows in time, where splits must only look forward. Under a time gap,
     `cutoffs` has for each row the latest of those ranks that may be trained on to predict it.
+    `units` gives one number to the copies of a row and, with groups, to the groups that they join.
     """
 
     X: Any
@@ -34,6 +36,7 @@ class Dataset:
     times: np.ndarray | None = None
     X_test: Any = None
     cutoffs: np.ndarray | None = None
+    units: np.ndarray | None = None
 
     @classmethod
     def checked(
@@ -61,6 +64,29 @@ class Dataset:
         weights, groups = checked_weights(sample_weight, len(target)), _checked_groups(groups)
         return cls(X, y, target, task, weights, groups, times, cutoffs=cutoffs)
 
+    def with_copies(self, X: Any = None, loosely: bool = False) -> Self:
+        """Look for copies in `X`, by default its own. Splits by time part none."""
+        if self.times is not None:
+            return self
+        classes = not isinstance(self.task, Regression)
+        return self.with_units(
+            find_copies(self.X if X is None else X, self.target, classes, loosely)
+        )
+
+    def with_units(self, units: np.ndarray | None) -> Self:
+        if units is not None and self.groups is not None:
+            groups = pd.factorize(self.groups)[0]
+            _, firsts, units = np.unique(units, return_index=True, return_inverse=True)
+            merged = joined(np.array([groups, groups[firsts][units]]), groups.max() + 1)
+            # Copies that tie most groups together would leave nothing to split.
+            units = merged[groups] if np.bincount(merged).max() <= len(merged) / 10 else None
+        return replace(self, units=units)
+
+    @property
+    def together(self) -> np.ndarray | None:
+        """A label for each row, shared by those that no split may part."""
+        return self.groups if self.units is None else self.units
+
     def like(self, X: Any, y: Any) -> "Dataset":
         """Further rows for the same task."""
         _check_sizes(X, y=y)
@@ -85,7 +111,7 @@ class Dataset:
         )
 
     def take(self, rows: Rows) -> Self:
-        parts = ("X", "y", "target", "weights", "groups", "times", "cutoffs")
+        parts = ("X", "y", "target", "weights", "groups", "times", "cutoffs", "units")
         return replace(self, **{part: take_rows(getattr(self, part), rows) for part in parts})
 
 
@@ -109,6 +135,21 @@ def _check_sizes(X: Any, **companions: Any) -> None:
         if (length := count_rows(sliceable(values))) != n_rows:
             raise ValueError(
                 f"X has {n_rows} rows but {name} has {length}. They must match, row for row."
+            )
+    check_aligned(X, **companions)
+
+
+def check_aligned(X: Any, **companions: Any) -> None:
+    """Rows are paired by position, which cannot be meant if their labels come in another order."""
+    own = row_labels(X)
+    for name, values in companions.items():
+        theirs = row_labels(values)
+        if own is None or theirs is None or len(own) != len(theirs) or own.equals(theirs):
+            continue
+        if own.isin(theirs).all() and theirs.isin(own).all():
+            raise ValueError(
+                f"The index of {name} has the same labels as that of X, in another order. To pair "
+                f"rows by label, pass {name}.loc[X.index]; by position, {name}.to_numpy()."
             )
 
 

@@ -19,10 +19,12 @@ class Estimate:
     """`deviations` says how far each independent part of the rows moves the score.
 
     Subtracting two estimates from the same rows pairs them, so what they share cancels out.
+    `slack` is how much a choice could gain by fitting these rows. It counts as further error.
     """
 
     score: float
     deviations: np.ndarray
+    slack: float = 0.0
 
     @property
     def se(self) -> float:
@@ -30,7 +32,12 @@ class Estimate:
         n_parts = len(self.deviations)
         if n_parts < 2:
             return np.nan
-        return float(np.linalg.norm(self.deviations) * np.sqrt(n_parts / (n_parts - 1)))
+        sampling = np.linalg.norm(self.deviations) * np.sqrt(n_parts / (n_parts - 1))
+        return float(np.hypot(sampling, self.slack))
+
+    def allowing_for(self, flattered: float) -> "Estimate":
+        """Given the score of what was chosen, on the very rows that chose it."""
+        return Estimate(self.score, self.deviations, max(0.0, flattered - self.score))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.score - other.score, self.deviations - other.deviations)
@@ -76,8 +83,8 @@ def _roc_auc(data: Dataset, block: np.ndarray) -> Estimate:
 
 def _independent_parts(data: Dataset) -> np.ndarray:
     """A number for each row, shared by rows that may be alike: a group, or a stretch of time."""
-    if data.groups is not None:
-        return pd.factorize(data.groups)[0]
+    if data.together is not None:
+        return pd.factorize(data.together)[0]
     if data.times is not None:
         return data.times.argsort(kind="stable").argsort() * 2 * _PARTS // len(data)
     return np.arange(len(data))

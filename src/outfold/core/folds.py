@@ -50,7 +50,7 @@ def with_time_order(data: Dataset, folds: list[Fold]) -> Dataset:
     if data.times is not None:
         return data
     if all(fold.train.max() < fold.test.min() for fold in folds):
-        return replace(data, times=np.arange(len(data)))
+        return replace(data, times=np.arange(len(data)), units=None)
     # The rows may be in another order. Then each fold's past holds the last fold's present.
     if len(folds) > 1 and all(
         np.isin(np.r_[earlier], later.train).all() for earlier, later in pairwise(folds)
@@ -58,7 +58,7 @@ def with_time_order(data: Dataset, folds: list[Fold]) -> Dataset:
         period = np.zeros(len(data), dtype=int)
         for number, fold in enumerate(folds, start=1):
             period[fold.test] = number
-        return replace(data, times=period * len(data) + np.arange(len(data)))
+        return replace(data, times=period * len(data) + np.arange(len(data)), units=None)
     return data
 
 
@@ -84,7 +84,7 @@ def merged_folds(folds: list[Fold], n_folds: int) -> list[Fold]:
 
 def max_folds(data: Dataset) -> int:
     """How many folds the rows, groups and times allow."""
-    limit = len(data) if data.groups is None else len(pd.unique(data.groups))
+    limit = len(data) if data.together is None else len(pd.unique(data.together))
     if data.times is None:
         return limit
     return min(limit, len(np.unique(data.times[_have_a_past(data.times, data.cutoffs)])))
@@ -94,9 +94,13 @@ def split(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     """Shuffled, stratified folds of whole groups; forward-only where the rows have times."""
     if data.times is not None:
         return _forward_folds(data.times, data.cutoffs, data.groups, n_folds, seed)
+    if data.units is not None and data.groups is None:  # Split one row of each, to stratify.
+        _, firsts, unit = np.unique(data.units, return_index=True, return_inverse=True)
+        folds = split(replace(data, X=None, y=None, units=None).take(firsts), n_folds, seed)
+        return [Fold(*(np.flatnonzero(np.isin(unit, side)) for side in fold)) for fold in folds]
     classes = data.task.codes(data.target) if isinstance(data.task, Classification) else None
     stratify = classes is not None and np.bincount(classes).max() >= n_folds
-    groups = None if data.groups is None else pd.factorize(data.groups)[0]
+    groups = None if data.together is None else pd.factorize(data.together)[0]
     if groups is None:
         splitter = StratifiedKFold if stratify else KFold
     else:
@@ -212,7 +216,7 @@ def _check_count(n_folds: int, data: Dataset) -> None:
     if n_folds < 2:
         raise ValueError(f"cv={n_folds} leaves no rows to predict. Use at least 2 folds.")
     if n_folds > (limit := max_folds(data)):
-        unit = "rows" if data.groups is None else "groups"
+        unit = "groups" if data.groups is not None else "distinct " * (limit < len(data)) + "rows"
         reason = f"there are only {limit} {unit}"
         if data.times is not None:
             reason = f"the {unit} and their times allow only {limit}"

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from outfold.core.estimates import Estimate
+from outfold.core.folds import max_folds
 from outfold.core.metrics import Predictions
 from outfold.ensemble.combiners import NON_NEGATIVE, SCORED, Combiner, CombinerMethod
 from outfold.ensemble.oof_table import OOFTable
@@ -10,6 +12,8 @@ from outfold.execution.jobs import Failure, MemberRun, oof_of
 
 # The parts of its weight that a blend gives up in turn, if it is behind the best member.
 _SHRINKAGES = (0.4, 0.7, 0.85)
+# On fewer rows than this, to pick the best of several scores is to pick luck, and to report it.
+_MIN_ROWS_TO_CHOOSE = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,6 +23,16 @@ class Choice:
     method: CombinerMethod
     combiner: Combiner
     predicted: Predictions
+
+    def estimate(self, table: OOFTable) -> Estimate:
+        estimate = table.estimate(self.predicted)
+        if not is_tiny(table):
+            return estimate
+        return estimate.allowing_for(table.score(Predictions(self.combiner.predict(table.blocks))))
+
+
+def is_tiny(table: OOFTable) -> bool:
+    return max_folds(replace(table.data, groups=None, times=None)) < _MIN_ROWS_TO_CHOOSE
 
 
 def choose(table: OOFTable, methods: Sequence[CombinerMethod]) -> Choice:
@@ -65,15 +79,17 @@ def choose_against_best_member(
     """A choice that scores no worse than the best member, and each member's score.
 
     Members with less than `min_weight` are dropped. The best member's calibration is kept even
-    if it has no weight, so that it can be set beside the stack on new rows.
+    if it has no weight, so that it can be set beside the stack on new rows. A tiny table
+    gets the non-negative blend, whatever its score.
     """
     calibrated = table.calibrated()
     scores = {name: calibrated.score(calibrated.predictions(name)) for name in table.blocks}
     best = max(scores, key=scores.__getitem__)
+    methods = [NON_NEGATIVE] if (tiny := is_tiny(table)) else methods
     choice = choose(calibrated, [each for each in methods if each.suits(table.metric)])
     shrinkage = 0.0
     predicted = choice.predicted
-    if not calibrated.score(predicted) >= scores[best]:
+    if not (tiny or calibrated.score(predicted) >= scores[best]):
         if choice.method is not NON_NEGATIVE:
             choice = choose(calibrated, [NON_NEGATIVE])
         shrinkage, predicted = _shrunk_to_match(calibrated, choice.predicted, best, scores[best])

@@ -15,6 +15,7 @@ from outfold.core.estimates import Estimate
 from outfold.core.metrics import Metric
 from outfold.ensemble.combiners import Combiner
 from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.novelty import ScoreOnNew
 from outfold.execution.jobs import OUT_OF_TIME, MemberRun
 from outfold.tables.profile import Profile
 
@@ -93,6 +94,7 @@ class FitResult:
     Only AutoStack and a search, which chose their stacks, have a `verdict` and `held_out` rows.
     `oof` has the columns of the `oof_members`, in that order. `rules` are sentences on what the
     model was asked to obey. `quantiles` and `targets` have the result of each one's own stack.
+    `on_new` has a score for each column in which later rows may be new.
     """
 
     profile: Profile
@@ -108,11 +110,30 @@ class FitResult:
     rules: list[str] = field(default_factory=list)
     quantiles: dict[float, "FitResult"] = field(default_factory=dict)
     targets: dict[Any, "FitResult"] = field(default_factory=dict)
+    on_new: dict[Any, ScoreOnNew] = field(default_factory=dict)
 
     @property
     def score(self) -> float:
         """The stack's honest score, or NaN if it has none."""
         return self.entries["stack"].score if self.entries else np.nan
+
+    @property
+    def score_on_new(self) -> dict[Any, float]:
+        """For several targets, the mean."""
+        parts = list(self.targets.values()) or [self]
+        shared = [name for name in parts[0].on_new if all(name in part.on_new for part in parts)]
+        return {n: float(np.mean([part.on_new[n].score for part in parts])) for n in shared}
+
+    def sentences_on_new(self) -> list[str]:
+        """Both scores, wherever they differ."""
+        sentences = []
+        for column, new in self.on_new.items():
+            if new.differs and self.metric:
+                ours, theirs = (figure(self.metric.shown(s)) for s in (self.score, new.score))
+                seen, unseen = new.rows(column)
+                label = self.metric.label
+                sentences.append(f"The {label} is {ours} for {seen}, and {theirs} for {unseen}.")
+        return sentences
 
     @property
     def scored_members(self) -> dict[str, Entry]:

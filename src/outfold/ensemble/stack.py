@@ -12,6 +12,7 @@ import numpy as np
 from outfold.core.decisions import Decision
 from outfold.core.tasks import Classification, Task
 from outfold.ensemble.combiners import Blocks, Combiner
+from outfold.ensemble.novelty import STACK, Novelty, first_new
 from outfold.execution.predicting import PredictCall, predict_all
 from outfold.learners.encoding import TableEncoder
 from outfold.members.fitting import FittedMember
@@ -48,6 +49,7 @@ class Stack:
     Built-in learners read the `encoder`'s output, and other members the user's table.
     `decision` picks a class, if not the likeliest. No block goes under `floor`.
     `rivals` are those that a search was asked to keep, and `quantiles` has a stack for each level.
+    `novelties` tell rows that are new, from the kind that it predicts worst.
     """
 
     task: Task
@@ -60,6 +62,7 @@ class Stack:
     rivals: list[Rival] = field(default_factory=list)
     floor: float | None = None
     quantiles: dict[float, "Stack"] = field(default_factory=dict)
+    novelties: list[Novelty] = field(default_factory=list)
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output for a table that already conforms to the schema."""
@@ -83,7 +86,8 @@ class Stack:
 
     def rival_block(self, rival: Rival, X: Any) -> np.ndarray:
         assert rival.combiner
-        return replace(self, members=rival.members, combiner=rival.combiner).block(X, "predict")
+        alone = replace(self, members=rival.members, combiner=rival.combiner, novelties=[])
+        return alone.block(X, "predict")
 
     @property
     def has_users_members(self) -> bool:
@@ -93,9 +97,21 @@ class Stack:
 
     def _encoded(self, X: Any) -> Any:
         is_read = any(models[0].reads_encoded for models in self.members.values())
+        is_read |= any(each.members for each in self.novelties)
         if self.encoder and (is_read or self.combiner.has_second_layer):
             return self.encoder.transform(to_pandas(X))
         return None
+
+    def _for_new_rows(self, block: np.ndarray, X: Any, encoded: Any) -> np.ndarray:
+        if not any(each.blend for each in self.novelties):
+            return block
+        block = block.copy()
+        for each, rows in zip(self.novelties, first_new(self.novelties, to_pandas(X)), strict=True):
+            if each.blend and len(rows):
+                own = Stack(self.task, self.schema, each.members, each.blend, n_jobs=self.n_jobs)
+                blocks = own._blocks(each.members, None, encoded[rows])
+                block[rows] = each.blend.predict({STACK: block[rows], **blocks})
+        return block
 
     def _blocks(self, names: Collection[str], X: Any, encoded: Any) -> Blocks:
         if self.encoder and self.has_users_members:
@@ -144,6 +160,7 @@ def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
         combiner, encoded = stack.combiner, stack._encoded(X) if encoded is None else encoded
         members = stack._blocks(combiner.members, X, encoded)
         block = combiner.predict(members, encoded if combiner.has_second_layer else X, method)
+        block = stack._for_new_rows(block, X, encoded)
         blocks.append(block if stack.floor is None else np.maximum(block, stack.floor))
     return blocks
 

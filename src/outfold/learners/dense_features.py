@@ -11,6 +11,7 @@ from outfold.learners.training import Sample
 
 _QUANTILE_ROWS = 5000
 _MIN_LEVEL_ROWS = 4
+_FAR_OFF = 20  # Times the range of the other values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -116,8 +117,15 @@ class DenseFeatures:
 
 
 def _filled_sample(values: np.ndarray) -> np.ndarray:
-    """Evenly spaced rows, with each missing value replaced by another from its column."""
+    """Evenly spaced rows, with each missing value replaced by another from its column.
+
+    A few values that are very far off, as 0 is among timestamps, are pulled in.
+    """
     sample = np.sort(values[:: 1 + len(values) // _QUANTILE_ROWS], axis=0)
     present = (~np.isnan(sample)).sum(axis=0)
     stretched = np.arange(len(sample))[:, None] * present // len(sample)
-    return np.nan_to_num(np.take_along_axis(sample, stretched, axis=0))
+    sample = np.nan_to_num(np.take_along_axis(sample, stretched, axis=0))
+    trimmed = min(1 + len(sample) // 50, (len(sample) - 1) // 2)
+    low, high = sample[trimmed], sample[-1 - trimmed]
+    reach = np.where(high > low, _FAR_OFF * (high - low), np.inf)
+    return np.where(sample < low - reach, low, np.where(sample > high + reach, high, sample))

@@ -17,17 +17,20 @@ import pyarrow.compute as pc
 from pandas.api import types
 from scipy import sparse
 
-from outfold.tables.kinds import has_phrases
+from outfold.tables.kinds import UNSPACED, has_phrases
+from outfold.tables.levels import MISSING_LEVEL, Levels, level_key
 from outfold.tables.reading import ColumnFormat
-from outfold.tables.reading.cells import MISSING_AMONG_VALUES
-from outfold.tables.schema import level_key
+from outfold.tables.reading.notation import WAY_NAMES
 
 MAX_TERMS = 60_000
 _PIECE_CELLS = 200_000
-_MISSING = "\x00"
 _FLOAT32_LIMIT = 1e30
 _FEW_ROWS = 16
 _ROWS_AT_ONCE = 2048
+# From so many values, a column that is mostly unreadable has changed. Fewer may be typing errors.
+_MIN_UNREADABLE = 5
+# Numbers that spread over less or more than this are rescaled, to suit single precision.
+_MIN_SPREAD, _MAX_SPREAD = 1e-6, 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +38,22 @@ class Vocabulary:
     """TF-IDF of words and word pairs. Arrow splits text several times as fast as Python does.
 
     A term is a word's position in `words`, or a pair of positions packed into one number.
+    With `splits_scripts`, each character of a script without spaces is a word. Only the first
+    `max_length` characters of a text are read.
     """
 
     words: list[str]
     terms: np.ndarray
     rarity: np.ndarray
+    splits_scripts: bool = False
+    max_length: int | None = None
 
     @classmethod
-    def fit(cls, texts: Any) -> Self:
-        rows, tokens = _tokens(texts)
+    def fit(cls, texts: Any, max_length: int | None = None) -> Self:
+        splits = bool(
+            texts.iloc[:: 1 + len(texts) // 500].astype("str").str.contains(UNSPACED).any()
+        )
+        rows, tokens = _tokens(texts, splits, max_length)
         counts = np.bincount(tokens.indices.to_numpy(), minlength=len(tokens.dictionary))
         words = tokens.dictionary.filter(pa.array(counts > 1)).to_pylist()
         rows, terms = _terms(rows, tokens, {word: n for n, word in enumerate(words)})
@@ -51,11 +61,11 @@ class Vocabulary:
         documents = np.bincount(_counts(rows, columns, (len(texts), len(terms))).indices)
         kept = np.argsort(-documents, kind="stable")[: min(MAX_TERMS, (documents > 1).sum())]
         rarity = 1 + np.log((1 + len(texts)) / (1 + documents[kept]))
-        return cls(words, terms[kept], rarity.astype(np.float32))
+        return cls(words, terms[kept], rarity.astype(np.float32), splits, max_length)
 
     def transform(self, texts: Any) -> tuple[sparse.csr_array, np.ndarray]:
         """Rows of unit length, and the number of words in each text."""
-        word_rows, tokens = _tokens(texts)
+        word_rows, tokens = _tokens(texts, self.splits_scripts, self.max_length)
         rows, terms = _terms(word_rows, tokens, self._positions)
         columns = self._columns.get_indexer(terms)
         known = columns >= 0
@@ -74,9 +84,15 @@ class Vocabulary:
         return pd.Index(self.terms)
 
 
-def _tokens(texts: Any) -> tuple[np.ndarray, pa.DictionaryArray]:
+def _tokens(
+    texts: Any, splits_scripts: bool, max_length: int | None
+) -> tuple[np.ndarray, pa.DictionaryArray]:
     """Every word of every text, and the row that it came from."""
     text = pa.chunked_array(pa.array(pd.array(texts, dtype="str"))).combine_chunks()
+    if max_length:
+        text = pc.utf8_slice_codeunits(text, 0, max_length)
+    if splits_scripts:
+        text = pc.replace_substring_regex(text, f"({UNSPACED})", r" \1 ")
     lists = pc.split_pattern_regex(pc.utf8_lower(text), r"[^\pL\pN\pM']+")
     words, rows = pc.list_flatten(lists), pc.list_parent_indices(lists)
     filled = pc.not_equal(words, "")
@@ -149,23 +165,24 @@ class ColumnCode:
     levels: list[str] = field(default_factory=list)
     vocabulary: Vocabulary | None = None
     offset: float = 0.0
+    factor: float = 1.0
 
     @classmethod
-    def fit(cls, column: pd.Series, format: ColumnFormat) -> Self:
+    def fit(cls, column: pd.Series, format: ColumnFormat, max_length: int | None = None) -> Self:
         code = cls(column.name, format)
         if format.kind == "number":
-            # Timestamps and the like would lose their differences in single precision.
-            finite = (values := code._floats(column))[np.isfinite(values)]
-            if len(finite) and abs(finite[0]) > 1e4 * np.ptp(finite):
-                return replace(code, offset=float(finite.min()))
+            return cls(column.name, format, [], None, *_single_precision(code.floats(column)))
         if format.kind not in ("category", "text"):
             return code
-        positions, keys = _level_keys(column)
+        positions, distinct = _distinct(column)
+        keys = list(map(level_key, distinct))
         counts = pd.Series(np.bincount(positions, minlength=len(keys))).groupby(keys).sum()
         ranked = counts[counts > 0].sort_values(ascending=False, kind="stable")
         repeats = format.kind == "category" or len(ranked) < 0.5 * len(column)
         vocabulary = (
-            Vocabulary.fit(column) if format.kind == "text" or has_phrases(column) else None
+            Vocabulary.fit(column, max_length)
+            if format.kind == "text" or has_phrases(column)
+            else None
         )
         return replace(code, levels=ranked.index.tolist() if repeats else [], vocabulary=vocabulary)
 
@@ -173,13 +190,13 @@ class ColumnCode:
         if self.format.kind == "date":
             return _calendar(self._moments(values))
         if self.format.kind in ("number", "boolean"):
-            numbers = self._floats(values) - self.offset
+            numbers = (self.floats(values) - self.offset) * self.factor
             finite = np.where(np.isfinite(numbers), numbers, np.nan)
             return [np.minimum(np.maximum(finite, -_FLOAT32_LIMIT), _FLOAT32_LIMIT)]
         return []
 
     def exposures(self, values: Any) -> np.ndarray:
-        exposures = self._floats(values)
+        exposures = self.floats(values)
         if len(refused := np.flatnonzero(~(np.isfinite(exposures) & (exposures >= 0)))):
             value = exposures[refused[0]]
             raise ValueError(
@@ -196,66 +213,91 @@ class ColumnCode:
         return own + (self.code_values is not None) + has_length
 
     def codes(self, values: Any) -> np.ndarray:
-        positions, keys = _level_keys(values)
-        return np.array([self._codes.get(key, 0) for key in keys], dtype=np.int32)[positions]
+        positions, distinct = _distinct(values)
+        self._levels.refuse_damaged(distinct, values.dtype == np.float32)
+        return (self._levels.positions(distinct) + 1)[positions]
 
     @cached_property
     def code_values(self) -> np.ndarray | None:
         """Each level as a number, if all are numbers: nearby zipcodes tend to be alike."""
         if len(self.levels) < 10 or not all(
-            key.isdecimal() or key == _MISSING for key in self.levels
+            key.isdecimal() or key == MISSING_LEVEL for key in self.levels
         ):
             return None
-        values = [np.nan if key == _MISSING else float(key) for key in self.levels]
+        values = [np.nan if key == MISSING_LEVEL else float(key) for key in self.levels]
         return pd.Series([np.nan, *values]).rank().to_numpy()
 
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels, start=1)}
+    def _levels(self) -> Levels:
+        return Levels(self.name, self.levels)
 
-    def _floats(self, values: Any) -> np.ndarray:
+    def floats(self, values: Any) -> np.ndarray:
+        """Numbers as they are, and dates as seconds since 1970."""
+        if self.format.kind == "date":
+            return (self._moments(values) - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        is_plain = not self.format.clock
         if not isinstance(values, pd.Series):
-            if not any(isinstance(value, str) for value in values):
+            if is_plain and not any(isinstance(value, str | np.timedelta64) for value in values):
                 with suppress(TypeError, ValueError):
                     return values.astype(float)
-            values = pd.Series(values).infer_objects()
-        if types.is_timedelta64_dtype(values):
-            values = values.dt.total_seconds()
-        if not types.is_numeric_dtype(values):
+            values = pd.Series(values)
+        values = values.infer_objects() if values.dtype == object else values
+        if not (is_plain and types.is_numeric_dtype(values)):
             values = self._parsed(values)
         return values.to_numpy(dtype=float, na_value=np.nan)
 
     def _moments(self, values: Any) -> np.ndarray:
+        """In UTC, as the file reader gives them, so that an instant means the same in any zone."""
         if not isinstance(values, pd.Series):
-            if all(isinstance(value, pd.Timestamp) for value in values):
+            zoned = self.format.zoned
+            if all(type(v) is pd.Timestamp and zoned in (None, bool(v.tzinfo)) for v in values):
                 return np.array([value.asm8 for value in values], "M8[s]")
             values = pd.Series(values).infer_objects()
         if isinstance(values.dtype, pd.PeriodDtype):
             values = values.dt.to_timestamp()
-        if not types.is_datetime64_any_dtype(values):
-            values = self._parsed(values)
-        # In UTC, as the file reader gives them, so that an instant means the same in any zone.
-        return (
-            pd.DatetimeIndex(pd.to_datetime(values, utc=True)).tz_localize(None).to_numpy("M8[s]")
-        )
+        return self._parsed(values).to_numpy("M8[s]")
 
     def _parsed(self, values: pd.Series) -> pd.Series:
-        parsed = self.format.parse(values.rename(self.name))
-        lost = values[values.notna() & parsed.isna()].astype("str")
-        if len(lost := lost[~lost.str.strip().isin(MISSING_AMONG_VALUES)]):
-            warnings.warn(
-                f"Column {self.name!r}: {len(lost):,} values, such as {lost.iloc[0]!r}, cannot be "
-                f"read as a {self.format.kind}, and count as missing.",
-                stacklevel=2,
+        name, trained = self.name, self.format.way
+        column = self.format.read(values.rename(name))
+        clues, lost = column.clues, column.misfits
+        for way, cell in clues.proofs.items():
+            if clues.ambiguous and trained not in (None, way):
+                raise ValueError(
+                    f"Column {name!r} had the {WAY_NAMES[trained or False]} in training, but "
+                    f"{cell.text!r} has the {WAY_NAMES[way]}. So {clues.ambiguous.text!r} could "
+                    f"mean two things. Convert the column to {self.format.kind}s yourself."
+                )
+        if lost is not None:
+            problem = (
+                f"Column {name!r}: {len(lost):,} values, such as {lost.iloc[0]!r}, cannot be "
+                f"read as a {self.format.kind}"
             )
-        return parsed
+            if len(lost) >= max(_MIN_UNREADABLE, column.values.count()):
+                raise ValueError(f"{problem}, as it was in training. Write them as they were then.")
+            warnings.warn(f"{problem}, and count as missing.", stacklevel=2)
+        return column.values
 
 
-def _level_keys(values: Any) -> tuple[np.ndarray, list[str]]:
+def _single_precision(values: np.ndarray) -> tuple[float, float]:
+    """An offset and a factor under which single precision keeps the differences of most values.
+
+    Timestamps need the one, and very large or small numbers the other. Outliers have no say.
+    """
+    sample = values[:: 1 + len(values) // 1000]
+    for each in (sample, values):  # A sparse column may be constant in the sample.
+        if len(distinct := np.unique(each[np.isfinite(each)])) > 1:
+            low, high = distinct[[len(distinct) // 4, len(distinct) * 3 // 4]]
+            spread = high / 2 - low / 2
+            factor = 1.0 if _MIN_SPREAD < spread < _MAX_SPREAD else 1 / max(spread, 1e-300)
+            return (float(low) if abs(low) > 4e4 * spread else 0.0), float(factor)
+    return 0.0, 1.0
+
+
+def _distinct(values: Any) -> tuple[np.ndarray, list[Any]]:
     """Each row's position among the distinct values. Missing is the last."""
     positions, distinct = pd.factorize(values)
-    keys = map(level_key, distinct.tolist())
-    return np.where(positions < 0, len(distinct), positions), [*keys, _MISSING]
+    return np.where(positions < 0, len(distinct), positions), [*distinct.tolist(), MISSING_LEVEL]
 
 
 def _calendar(moments: np.ndarray) -> list[np.ndarray]:
@@ -287,9 +329,14 @@ class TableEncoder:
         formats: Mapping[Any, ColumnFormat],
         left_out: Mapping[Any, str],
         exposure: Any = None,
+        max_length: int | None = None,
     ) -> tuple[Self, EncodedTable]:
         """Return the encoder and the encoded frame. `survey` gives `formats` and `left_out`."""
-        codes = [ColumnCode.fit(frame[n], each) for n, each in formats.items() if n != exposure]
+        codes = [
+            ColumnCode.fit(frame[n], each, max_length)
+            for n, each in formats.items()
+            if n != exposure
+        ]
         encoder = cls(
             codes, None, None if exposure is None else ColumnCode(exposure, formats[exposure])
         )
@@ -312,9 +359,15 @@ class TableEncoder:
         counts = [column.n_numbers for column in self.columns]
         return np.repeat([values.get(each.name, 0) for each in self.columns], counts)[self.varying]
 
+    def without(self, table: EncodedTable, name: Any) -> EncodedTable:
+        """The table with one column made constant. What learns from it never reads that column."""
+        numbers = np.where(self.for_each_number({name: 1}), np.float32(0), table.numbers)
+        is_own = np.array([each.name == name for each in self.columns if each.levels], dtype=bool)
+        return replace(table, numbers=numbers, levels=np.where(is_own, np.int32(0), table.levels))
+
     def transform(self, frame: pd.DataFrame) -> EncodedTable:
         source: Any = frame
-        if len(frame) <= _FEW_ROWS:
+        if len(frame) <= _FEW_ROWS and not frame.attrs:
             source = dict(zip(frame.columns.tolist(), frame.to_numpy(dtype=object).T, strict=True))
         numbers, levels, words = [], [], []
         for column in self.columns:

@@ -165,7 +165,7 @@ class EarlyStopping:
 
 
 def _parts(validation: Sample) -> np.ndarray:
-    groups = validation.data.groups
+    groups = validation.data.together
     if groups is not None and (codes := pd.factorize(groups)[0]).any():
         return codes % _PARTS
     return np.arange(len(validation)) * _PARTS // len(validation)

@@ -214,7 +214,7 @@ def validation_split(data: Dataset, seed: int) -> tuple[Dataset, Dataset]:
     if isinstance(data.task, Classification):
         # A booster refuses a validation label that it has not been trained on.
         known = np.isin(data.target[held], data.target[train])
-        if data.groups is None and data.times is None:
+        if data.together is None and data.times is None:
             train = np.sort(np.r_[train, held[~known]])
         held = held[known]
     return data.take(train), data.take(held)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, softmax
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.core.dataset import Dataset, checked_weights, read_test_target
+from outfold.core.dataset import Dataset, check_aligned, checked_weights, read_test_target
 from outfold.core.decisions import Decision
 from outfold.core.estimates import Estimate, estimate
 from outfold.core.metrics import Metric, OOFColumn, Predictions
@@ -139,6 +139,7 @@ class ScoredRows:
             return None
         if X is None or y is None:
             raise ValueError("Test rows need both X_test and y_test.")
+        check_aligned(X, y_test=y, sample_weight=weights)
         X = reported.model._conform(X)
         target = read_test_target(y, count_rows(X), reported.task)
         data = Dataset(X, target, target, reported.task, checked_weights(weights, len(target)))

@@ -11,7 +11,8 @@ from outfold.core.dataset import columns_for
 from outfold.core.tasks import Classification
 from outfold.ensemble.result import figure
 from outfold.ensemble.stack import for_one_table
-from outfold.evaluation import evaluate
+from outfold.inspection.drift import drift
+from outfold.inspection.evaluation import evaluate
 from outfold.report.diagnostics import diagnose, error_correlation
 from outfold.report.importance import permutation_importance
 from outfold.report.model import ReportedModel, ScoredRows
@@ -94,6 +95,7 @@ def _sections(
         "diagnostics": rows and diagnose(reported, rows, targets),
         "importance": test and permutation_importance(reported, test),
         "columns": column_readings(reported),
+        "drift": drift(model, test.data.X) if test and reported.result.profile.spreads else None,
     }
 
 

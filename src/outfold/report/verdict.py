@@ -47,6 +47,8 @@ def reach_verdict(
                 f"{reported.metric.label} cannot be computed on the test rows: they may be too "
                 "few, all of one class, or hold a value that it cannot take."
             )
+    if rows is not None and rows is test:  # Or else the fit's own verdict has them.
+        found.cautions.extend(f"In training: {s}" for s in reported.result.sentences_on_new())
     found.cautions.extend(reported.result.profile.cautions())
     return replace(found, weighted=rows is not None and rows.data.weights is not None)
 
@@ -120,7 +122,8 @@ def _stackers_sentence(metric: Metric, value: float, name: str, best: float) -> 
 
 
 def _with_baseline(sentence: str, guess: str, value: float) -> str:
-    return f"{sentence.removesuffix('.')}; {guess} scores {figure(value)}."
+    first, stop, rest = sentence.partition(". The ")
+    return f"{first.removesuffix('.')}; {guess} scores {figure(value)}{stop or '.'}{rest}"
 
 
 def _best_member(reported: ReportedModel, test: ScoredRows) -> tuple[str, Estimate] | None:

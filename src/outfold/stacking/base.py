@@ -1,6 +1,8 @@
 """What the ways in share: parameters by member name, fitted attributes, and prediction."""
 
 import copy
+import warnings
+from collections.abc import Collection
 from dataclasses import replace
 from inspect import signature
 from numbers import Real
@@ -13,17 +15,22 @@ from sklearn.metrics import accuracy_score
 from sklearn.utils import InputTags, Tags
 from sklearn.utils.metaestimators import available_if
 
-from outfold.core.dataset import Dataset
+from outfold.core.dataset import Dataset, check_aligned
 from outfold.core.decisions import Threshold
+from outfold.core.folds import Fold
 from outfold.core.metrics import Metric
 from outfold.core.scorer_names import scorer_parts
 from outfold.core.tasks import Classification, is_binary
+from outfold.ensemble.novelty import first_new
 from outfold.ensemble.result import FitResult
 from outfold.ensemble.stack import Stack, TargetStacks
 from outfold.members.introspection import clone_estimator, tags_of
 from outfold.members.member import named_models
 from outfold.stacking.diagram import Diagram, DrawingMixin, stack_diagram
+from outfold.stacking.on_new import columns_to_measure
+from outfold.tables.containers import to_pandas
 from outfold.tables.profile import Profile
+from outfold.tables.recurring import ENTITY
 from outfold.tables.schema import Schema, SchemaMixin
 
 _YES = ("1", "1.0", "true", "t", "yes", "y")
@@ -118,7 +125,7 @@ class StackModel(DrawingMixin, Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
-        X = self._conform(X)
+        X = self._watched(X)
         return self.stack_.predict(X)
 
     @property
@@ -146,13 +153,25 @@ class StackModel(DrawingMixin, Model):
         self._check_fitted()
         return self.schema_.conform(X, type(self).__name__)
 
-    def _block(self, X: Any, method: str) -> np.ndarray:
+    def _watched(self, X: Any) -> Any:
+        """`X` as it was at fit, with a warning if it has plainly changed."""
         X = self._conform(X)
+        if caution := self.result_.profile.range_caution(X):
+            warnings.warn(caution, stacklevel=3)
+        return X
+
+    def _block(self, X: Any, method: str) -> np.ndarray:
+        X = self._watched(X)
         return self.stack_.block(X, method)
 
 
 class StackRegressor(RegressorMixin, StackModel):
     _role = "regressor"
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """R², as in scikit-learn."""
+        check_aligned(X, y=y, sample_weight=sample_weight)
+        return float(super().score(X, y, sample_weight))
 
 
 class StackClassifier(ClassifierMixin, StackModel):
@@ -176,6 +195,7 @@ class StackClassifier(ClassifierMixin, StackModel):
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The share of rows that `predict` gets right, also for labels such as 0.5."""
+        check_aligned(X, y=y, sample_weight=sample_weight)
         predicted = self.predict(X)
         if isinstance(task := self.stack_.task, Classification) and not task.needs_codes:
             return float(accuracy_score(y, predicted, sample_weight=sample_weight))
@@ -239,7 +259,9 @@ class ChosenStack(StackModel):
     time_budget: float | None
     score_ = from_result("score")
     score_se_ = from_result("score_se")
+    score_on_new_ = from_result("score_on_new")
     verdict_ = from_result("verdict")
+    notes_ = from_result("notes")
 
     def _checked_data(
         self, X: Any, y: Any, sample_weight: Any, groups: Any, prefers_yes: bool = False
@@ -263,11 +285,29 @@ class ChosenStack(StackModel):
             metric = replace(metric, positive=_default_positive(data, data.task, prefers_yes))
         return data, metric
 
+    def _surveyed(
+        self, data: Dataset, profile: Profile, fixed: Collection[Any] = ()
+    ) -> tuple[Dataset, dict[Any, str]]:
+        """The rows with their copies marked, and the columns in which later rows may be new."""
+        recurring = columns_to_measure(data, profile, fixed)
+        used = to_pandas(data.X)[list(profile.columns)] if profile.left_out else None
+        # An entity's rows are alike, and yet the score is for more rows of the same entities.
+        return data.with_copies(used, loosely=ENTITY not in recurring.values()), recurring
+
     def _gap_sentences(self) -> list[str]:
         if self.time_gap is None:
             return []
         gap = f"more than {self.time_gap} of {self.time_column!r}"
         return [f"Every score keeps {gap} between training and validation rows."]
+
+
+def copies_notes(data: Dataset, folds: list[Fold]) -> list[str]:
+    if data.units is None or data.groups is not None:
+        return []
+    found = f"{len(data) - len(np.unique(data.units)):,} rows are copies or near copies of others"
+    if any(np.isin(data.units[test], data.units[train]).any() for train, test in folds):
+        return [f"{found}, and your cv parts them, so the score is too good."]
+    return [f"{found}. Each shared a fold with its original, so the score is for new rows."]
 
 
 def _names_its_class(scoring: Any, task: Classification) -> bool:
@@ -292,13 +332,21 @@ class ChosenRegressor(StackRegressor, ChosenStack):
         """Two columns, a lower and an upper bound, which hold `coverage` of the true values.
 
         They are conformal: they come from the stack's errors on rows that it was not trained on.
+        A row with a new entity or a later date gets those of such rows.
         """
-        block = self._block(X, "predict")
+        X = self._watched(X)
+        block, stack = self.stack_.block(X, "predict"), self.stack_
         if self.result_.targets:
             raise ValueError("Intervals are for one target. Ask a model in `by_target_`.")
         if self.result_.held_out is None:
             raise ValueError("Intervals need clean rows. Fit again with `holdout` above 0.")
-        return self.result_.held_out.interval(self.stack_.task, block, coverage)
+        interval = self.result_.held_out.interval(stack.task, block, coverage)
+        new_rows = first_new(stack.novelties, to_pandas(X)) if stack.novelties else []
+        for novelty, rows in zip(stack.novelties, new_rows, strict=True):
+            if len(rows):
+                held_out = self.result_.on_new[novelty.column].held_out
+                interval[rows] = held_out.interval(stack.task, block[rows], coverage)
+        return interval
 
 
 def result_of(model: Any) -> FitResult:

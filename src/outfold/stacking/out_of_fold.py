@@ -1,6 +1,7 @@
 """`out_of_fold`: members' predictions for rows that they were not trained on."""
 
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -124,6 +125,7 @@ def planned_runs(
     seed, metric = as_seed(random_state), Metric.of(scoring, data.task)
     metric.check(data.target, data.weights, data.X)
     members = prepare_members(models, data, seed)
+    data = data.with_copies() if isinstance(cv, Integral) else data
     folds = draw_folds(cv, data, seed)
     data = with_time_order(data, folds)
     runs = [MemberRun(member, data, folds, keep_models) for member in members]

@@ -11,6 +11,7 @@ from outfold.core.tasks import Classification, Multilabel, Regression
 from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.meta_model import MetaInput, MetaModel
+from outfold.ensemble.novelty import Novelty, ScoreOnNew
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
 from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
@@ -42,6 +43,7 @@ from outfold.tables.leaks import RowHashes
 from outfold.tables.profile import ColumnProfile, Profile, SourceFile
 from outfold.tables.reading import ColumnFormat
 from outfold.tables.schema import Schema
+from outfold.tables.spreads import Spreads
 from outfold.transformers.all_numbers import AllNumbers
 from outfold.transformers.base import PassThrough
 from outfold.transformers.columns import CountVectorizerWrapper, NumericalEncoder, NumImputer
@@ -81,6 +83,7 @@ _PREDICTORS = {
     "stack": Stack,
     "target stacks": TargetStacks,
     "rival": Rival,
+    "novelty": Novelty,
     "graph node": FittedNode,
     "schema": Schema,
     "regression": Regression,
@@ -93,12 +96,14 @@ _RESULTS = {
     "metric": Metric,
     "leaderboard entry": Entry,
     "held-out rows": HeldOut,
+    "score on new": ScoreOnNew,
     "search": SearchResult,
     "ranked meta model": RankedMetaModel,
     "search step": SearchStep,
     "profile": Profile,
     "column profile": ColumnProfile,
     "column format": ColumnFormat,
+    "spreads": Spreads,
     "row hashes": RowHashes,
     "source file": SourceFile,
 }

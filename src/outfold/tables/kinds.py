@@ -12,16 +12,19 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from outfold.tables.association import Target
+from outfold.tables.identifiers import MIN_DISTINCT, are_whole, is_identifier
 from outfold.tables.reading import KINDS, ColumnFormat, infer_format
+from outfold.tables.reading.formats import is_converted, read_column
 from outfold.tables.reading.header import are_made_up
 from outfold.tables.schema import require_columns
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _MOMENTS = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "time", "period")
-_IDENTIFIER_NAME = re.compile(r"(^|[\W_])(id|uuid|guid|key|index|idx|row|unnamed)($|[\W_\d])", re.I)
 _CODE_NAME = re.compile(r"zip|postal|postcode|(^|[\W_])(code|id|fips)$", re.I)
 _CAMEL_CASE_ID = re.compile(r"[a-z](Id|ID|Code)$")
-_TIME_NAME = re.compile(r"^[tx]$|time|day|week|month|year|hour|period|step|age|rank", re.I)
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]"
 _SAMPLE_ROWS = 2000
 
 
@@ -42,16 +45,19 @@ def _is_prose(cells: pd.Series) -> bool:
     distinct = cells.unique()
     if not len(distinct):
         return False
-    words = np.mean([len(cell.split()) for cell in distinct[:1000]])
+    words = np.mean([len(cell[:200].split()) for cell in distinct[:1000]])
     return bool(words >= 6 or (words >= 2 and len(distinct) > max(20, len(cells) / 2)))
 
 
 def survey(
-    frame: pd.DataFrame, kinds: Mapping[Any, str], kept: Collection[Any] = ()
+    frame: pd.DataFrame,
+    kinds: Mapping[Any, str],
+    kept: Collection[Any] = (),
+    target: Target | None = None,
 ) -> tuple[dict[Any, ColumnFormat], dict[Any, str]]:
     """How to read each useful column, and why each other one is left out.
 
-    A column that `kinds` or `kept` names is never left out.
+    A column that `kinds` or `kept` names is never left out. To find counters takes a `target`.
     """
     require_columns(kinds, frame.columns)
     for name, kind in kinds.items():
@@ -61,8 +67,10 @@ def survey(
     for name, column in frame.items():
         _refuse_nested_values(column)
         format = _column_format(column, kinds.get(name))
-        is_wanted = name in kinds or name in kept
-        if not is_wanted and (reason := _reason_to_leave_out(column, format.kind, name in index)):
+        reason = None
+        if name not in kinds and name not in kept:
+            reason = _reason_to_leave_out(column, format, name in index, frame, target)
+        if reason:
             left_out[name] = reason
         else:
             formats[name] = format
@@ -73,10 +81,15 @@ def _column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
     """How to read a column. `kind` is the user's word on it, if any."""
     if types.is_bool_dtype(column):
         return ColumnFormat(kind or "boolean")
-    if types.is_datetime64_any_dtype(column) or isinstance(column.dtype, pd.PeriodDtype):
+    if isinstance(column.dtype, pd.PeriodDtype):
         return ColumnFormat(kind or "date")
-    if types.is_timedelta64_dtype(column):
-        return ColumnFormat(kind or "number")
+    if column.dtype.kind in "mM" or is_converted(column):
+        own = "date" if column.dtype.kind == "M" else "number"
+        return (
+            read_column(column[:1], ColumnFormat(own)).format
+            if kind in (None, own)
+            else ColumnFormat(kind)
+        )
     if types.is_numeric_dtype(column):
         return ColumnFormat(kind or ("category" if _is_numeric_code(column) else "number"))
     if kind in ("category", "text") or (kind is None and column.dtype == "category"):
@@ -100,23 +113,32 @@ def _saved_index(frame: pd.DataFrame) -> list[str]:
     return ["column_1"] if has_header and list(frame.columns[:1]) == ["column_1"] else []
 
 
-def _reason_to_leave_out(column: pd.Series, kind: str, is_index: bool) -> str | None:
-    is_label = is_index or _has_id_name(column)
-    if kind == "number" and types.is_numeric_dtype(column):
-        varies = column.iloc[:_SAMPLE_ROWS].nunique() > 1
-        if varies and not (is_label or _counts_rows(column)):
-            return None  # Counting a long column's values is slow.
+def _reason_to_leave_out(
+    column: pd.Series,
+    format: ColumnFormat,
+    is_index: bool,
+    frame: pd.DataFrame,
+    target: Target | None,
+) -> str | None:
+    is_typed = format.kind == "number" and types.is_numeric_dtype(column)
+    if is_typed:  # Counting a long column's values is slow.
+        head = column.to_numpy(dtype=float, na_value=np.nan)[:_SAMPLE_ROWS]
+        distinct = len(np.unique(head := head[~np.isnan(head)]))
+        if distinct > 1 and not (are_whole(head) and distinct > 0.9 * len(head)):
+            return None
     distinct = column.nunique()
     if distinct == 0:
         return "empty"
     if distinct == 1 and not column.hasnans:
         return "constant"
-    if distinct < 0.95 * column.count() or distinct < 20:
+    if distinct < max(0.95 * column.count(), MIN_DISTINCT):
         return None
-    if kind == "category" and not has_phrases(column):
+    if format.kind == "category" and not has_phrases(column):
         return "identifier"
-    if kind == "number" and _is_whole(column) and (is_label or _counts_rows(column)):
-        return "identifier"
+    if target and format.kind == "number" and not (format.clock or format.unit):
+        values = (column if is_typed else format.parse(column)).to_numpy(float, na_value=np.nan)
+        if are_whole(values) and is_identifier(values, column.name, is_index, frame, target):
+            return "identifier"
     return None
 
 
@@ -129,15 +151,17 @@ def has_phrases(column: pd.Series) -> bool:
 
 def _has_several_words(column: pd.Series) -> bool:
     sample = column.dropna()
-    sample = sample.iloc[:: 1 + len(sample) // _SAMPLE_ROWS].astype("str").drop_duplicates()
-    # Some scripts put no spaces between words.
-    return sample.str.count(r"\S\s+\S").mean() >= 0.7 or sample.str.len().mean() > 40
+    sample = sample.iloc[:: 1 + len(sample) // _SAMPLE_ROWS].astype("str")
+    sample = sample.drop_duplicates().str[:200]
+    is_spaced = sample.str.count(r"\S\s+\S").mean() >= 0.7
+    return is_spaced or sample.str.count(UNSPACED).mean() > 3 or sample.str.len().mean() > 40
 
 
 def _is_numeric_code(column: pd.Series) -> bool:
     name = str(column.name)
     named = _CODE_NAME.search(name) or _CAMEL_CASE_ID.search(name)
-    return bool(named) and _is_whole(column) and column.nunique() < 0.5 * len(column)
+    is_whole = named and are_whole(column.to_numpy(dtype=float, na_value=np.nan))
+    return bool(is_whole) and column.nunique() < 0.5 * len(column)
 
 
 def _is_written_code(column: pd.Series) -> bool:
@@ -146,25 +170,6 @@ def _is_written_code(column: pd.Series) -> bool:
         return False
     digits = column.dropna().astype("str").str.fullmatch(r"\d+").all()
     return bool(digits) and column.nunique() < 0.5 * len(column)
-
-
-def _is_whole(column: pd.Series) -> bool:
-    if not types.is_numeric_dtype(column):
-        return False
-    values = column.dropna().to_numpy(dtype=float)
-    return bool((values == np.round(values)).all())
-
-
-def _has_id_name(column: pd.Series) -> bool:
-    name = str(column.name)
-    return bool(_IDENTIFIER_NAME.search(name) or _CAMEL_CASE_ID.search(name))
-
-
-def _counts_rows(column: pd.Series) -> bool:
-    if not isinstance(column.name, str) or _TIME_NAME.search(column.name) or column.hasnans:
-        return False
-    values = column.to_numpy(dtype=float)
-    return values[0] in (0, 1) and bool((np.diff(values) == 1).all())
 
 
 def _refuse_nested_values(column: pd.Series) -> None:

@@ -6,27 +6,36 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
+import narwhals as nw
 import numpy as np
 import pandas as pd
 
+from outfold.tables.affordable import NO_TIME, surplus_columns
+from outfold.tables.association import Target
 from outfold.tables.containers import is_frame, to_pandas
 from outfold.tables.kinds import kind_as_stored, survey
 from outfold.tables.leaks import RowHashes, giveaways
+from outfold.tables.levels import Levels, level_key
 from outfold.tables.reading import ColumnFormat, Reading
 from outfold.tables.reading.formats import read_column
 from outfold.tables.reading.notation import WAY_NAMES, Way
-from outfold.tables.schema import level_key
+from outfold.tables.spreads import Spreads, telling_columns
 
 _MAX_TARGETS_CHECKED = 10
+_WATCHED_ROWS, _MIN_WATCHED_ROWS, _MAX_WATCHED_LEVELS = 200, 10, 9
+_COUNTED = ("category", "boolean")
+_WATCHED = ("number", "category")
 
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """One training column: how it is read and, for a category, its `levels`."""
+    """One training column: how it is read and, for a category, its `levels` and their `counts`."""
 
     format: ColumnFormat
     has_missing: bool
     levels: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
+    missing_share: float = np.nan
 
     @property
     def kind(self) -> str:
@@ -78,6 +87,8 @@ class Profile:
     is_parsed: bool = False  # Whether `survey` found the kinds, or the table was taken as it is.
     source: SourceFile | None = None
     names: list[Any] = field(default_factory=list)  # All the table's columns, in order.
+    spreads: Spreads | None = None
+    watched: list[Any] = field(default_factory=list)  # Those that `predict` keeps an eye on.
 
     @classmethod
     def parsed(
@@ -88,11 +99,16 @@ class Profile:
         kinds: Mapping[Any, str],
         time_column: Any = None,
         kept: Collection[Any] = (),
+        seconds: float | None = None,
     ) -> Self:
-        """For the built-in learners. `kinds` and `kept` are as for `survey`."""
-        formats, left_out = survey(frame, kinds, kept)
+        """For the built-in learners, who have `seconds`. `kinds` and `kept` are as for `survey`."""
+        labels, kept, names = Target.of(target, classes), [*kept, time_column], list(frame.columns)
+        if surplus := surplus_columns(frame, labels, seconds, {*kinds, *kept}):
+            frame = frame.drop(columns=surplus)
+        formats, left_out = survey(frame, kinds, kept, labels)
+        left_out |= dict.fromkeys(surplus, NO_TIME)
         profile = cls._of(frame.infer_objects(), formats, target, classes, time_column)
-        return replace(profile, left_out=left_out, is_parsed=True)
+        return replace(profile, left_out=left_out, is_parsed=True, names=names)
 
     @classmethod
     def as_stored(cls, X: Any, target: np.ndarray, classes: bool, time_column: Any = None) -> Self:
@@ -126,19 +142,26 @@ class Profile:
         if not formats:
             return cls(len(target))
         used = frame if len(formats) == frame.shape[1] else frame[list(formats)]
-        has_missing = used.isna().to_numpy().any(axis=0).tolist()
-        columns = {
-            name: ColumnProfile(
-                each, missing, _levels(used[name]) if each.kind == "category" else ()
-            )
-            for (name, each), missing in zip(formats.items(), has_missing, strict=True)
-        }
+        missing = np.count_nonzero(used.isna().to_numpy(), axis=0) / len(used)
+        columns = {}
+        for (name, each), share in zip(formats.items(), missing.tolist(), strict=True):
+            levels, counts = _levels(used[name]) if each.kind in _COUNTED else ((), ())
+            columns[name] = ColumnProfile(each, share > 0, levels, counts, share)
         each_target = target.reshape(len(target), -1).T[:_MAX_TARGETS_CHECKED]
         values = _with_text_read(used, formats)
         telling = (name for each in each_target for name in giveaways(values, each, classes))
         found = [name for name in dict.fromkeys(telling) if name != time_column]
         hashes = RowHashes.of(used, target)
-        return cls(len(target), columns, {}, found, hashes, names=frame.columns.tolist())
+        names = [name for name, each in formats.items() if each.kind in ("number", "date")]
+        spreads = Spreads.of(
+            names, as_numbers(values if len(names) == len(formats) else values[names])
+        )
+        # Later rows are meant to have later dates.
+        steady = [n for n, each in formats.items() if each.kind in _WATCHED and n != time_column]
+        values = values if len(steady) == len(formats) else values[steady]
+        watched = telling_columns(values, Target.of(target, classes))
+        profile = cls(len(target), columns, {}, found, hashes, names=frame.columns.tolist())
+        return replace(profile, spreads=spreads, watched=watched)
 
     @property
     def kinds(self) -> dict[Any, str]:
@@ -165,7 +188,7 @@ class Profile:
         They tell of unseen levels, new missing values, unreadable cells, and another decimal mark
         or order of day and month.
         """
-        changes, frame = ColumnChanges(self), self._matching(X)
+        changes, frame = ColumnChanges(self), self.matching(X)
         readings = {
             name: read_column(frame[name], column.format)
             for name, column in self.columns.items()
@@ -182,14 +205,49 @@ class Profile:
         changes.count_values(frame, unreadable)
         return changes.sentences()
 
+    def range_caution(self, X: Any) -> str | None:
+        """A sentence, if a column that matters has hardly a value like those in training."""
+        names = [name for name in self.watched if self._is_wholly_off(name, self._sample(X, name))]
+        if not names:
+            return None
+        return (
+            f"Hardly any value of {', '.join(map(repr, names))} is like those in training, so the "
+            "predictions cannot be trusted. Has a unit or a coding changed? `drift` shows more."
+        )
+
+    def _sample(self, X: Any, name: Any) -> np.ndarray:
+        """A few values of a table that conforms to the schema."""
+        if isinstance(X, pd.DataFrame):
+            column = (X[name] if name in X else X.iloc[:, self.names.index(name)]).array
+        elif isinstance(X, np.ndarray) and X.ndim == 2:
+            column = X[:, self.names.index(name)]
+        elif is_frame(X):
+            column = nw.from_native(X)[:, self.names.index(name)]
+        else:
+            return np.empty(0)
+        return np.asarray(column[:: 1 + len(column) // _WATCHED_ROWS])
+
+    def _is_wholly_off(self, name: Any, values: np.ndarray) -> bool:
+        trained = self.columns[name]
+        if trained.kind == "number":
+            if values.dtype.kind == "O":
+                values = read_column(pd.Series(values), trained.format).values.to_numpy(float)
+            is_number = values.dtype.kind in "iuf"
+            return bool(is_number and self.spreads and self.spreads.is_wholly_off(name, values))
+        # Among many levels, a table may rightly have only new ones, such as new customers.
+        if len(values) < _MIN_WATCHED_ROWS or len(trained.levels) > _MAX_WATCHED_LEVELS:
+            return False
+        distinct = pd.unique(values[pd.notna(values)]).tolist()
+        return len(distinct) > 1 and Levels(name, trained.levels).positions(distinct).max() < 0
+
     def overlap_caution(self, X: Any, target: np.ndarray) -> str | None:
         """A sentence, if these test rows are among the training rows."""
-        frame = self._matching(X)
+        frame = self.matching(X)
         if self.row_hashes is None or not self.columns.keys() <= set(frame.columns):
             return None
         return self.row_hashes.caution(frame[list(self.columns)], target)
 
-    def _matching(self, X: Any) -> pd.DataFrame:
+    def matching(self, X: Any) -> pd.DataFrame:
         """`X` as a frame. If it or the training table is an array, columns go by position."""
         frame = _as_frame(np.array(X, dtype=object) if isinstance(X, list) else X)
         if frame is None:
@@ -205,7 +263,7 @@ class ColumnChanges:
 
     def __init__(self, profile: Profile) -> None:
         self._columns, self._is_parsed = profile.columns, profile.is_parsed
-        self._levels = {name: set(each.levels) for name, each in profile.columns.items()}
+        self._levels = {name: Levels(name, each.levels) for name, each in profile.columns.items()}
         self._counts: dict[Any, Counter[str]] = defaultdict(Counter)
         self._first_unseen: dict[Any, str] = {}
         self._new_ways: dict[Any, str] = {}
@@ -233,10 +291,11 @@ class ColumnChanges:
             if not trained.has_missing:
                 counts["missing"] += int(column.isna().sum()) - unreadable.get(name, 0)
             if trained.kind == "category":
-                for level, n_rows in column.value_counts(sort=False).items():
-                    if n_rows and level_key(level) not in self._levels[name]:
-                        counts["unseen"] += n_rows
-                        self._first_unseen.setdefault(name, level_key(level))
+                found = column.value_counts(sort=False)
+                is_unseen = self._levels[name].positions(found.index.tolist()) < 0
+                for level, n_rows in found[is_unseen & (found > 0)].items():
+                    counts["unseen"] += n_rows
+                    self._first_unseen.setdefault(name, level_key(level))
 
     def sentences(self) -> list[str]:
         sentences = [
@@ -272,7 +331,11 @@ def _with_text_read(frame: pd.DataFrame, formats: Mapping[Any, ColumnFormat]) ->
     """Numbers and dates that are held as text or as objects, as the values that they stand for."""
     values = frame.copy(deep=False)
     for name, dtype in frame.dtypes.items():
-        if dtype.kind == "O" and formats[name].kind in ("number", "date"):
+        if (
+            dtype.kind == "O"
+            and not isinstance(dtype, pd.PeriodDtype)
+            and formats[name].kind in ("number", "date")
+        ):
             with suppress(TypeError, ValueError, OverflowError):
                 values[name] = formats[name].parse(frame[name])
     return values
@@ -286,5 +349,25 @@ def _stored_format(column: pd.Series) -> ColumnFormat:
     return ColumnFormat(kind)
 
 
-def _levels(column: pd.Series) -> tuple[str, ...]:
-    return tuple(sorted(map(level_key, column.dropna().unique().tolist())))
+def _levels(column: pd.Series) -> tuple[tuple[str, ...], tuple[int, ...]]:
+    codes, distinct = pd.factorize(column)
+    counts = np.bincount(codes[codes >= 0]).tolist()
+    pairs = sorted(zip(map(level_key, distinct.tolist()), counts, strict=True))
+    return tuple(key for key, _ in pairs), tuple(count for _, count in pairs)
+
+
+def as_numbers(frame: pd.DataFrame) -> np.ndarray:
+    """A row for each column. Dates and durations are in seconds, and words are missing."""
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):
+        return frame.to_numpy(dtype=float, na_value=np.nan).T
+    numbers = np.full(frame.shape[::-1], np.nan)
+    for row, (_, column) in zip(numbers, frame.items(), strict=True):
+        if isinstance(column.dtype, pd.PeriodDtype):
+            column = column.dt.to_timestamp()
+        if column.dtype.kind == "M":
+            column = read_column(column, ColumnFormat("date")).values - np.datetime64(0, "s")
+        if column.dtype.kind == "m":
+            column = column.dt.total_seconds()
+        if column.dtype.kind in "biuf":
+            row[:] = column.to_numpy(dtype=float, na_value=np.nan)
+    return numbers

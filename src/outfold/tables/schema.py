@@ -11,6 +11,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from outfold.tables.containers import column_names, is_frame, sliceable, to_pandas
+from outfold.tables.levels import Levels, level_key
 
 
 @dataclass(frozen=True)
@@ -83,17 +84,11 @@ class Schema:
         for name, dtype in self.categories.items():
             codes = dtype.categories.get_indexer(X[name].astype(object))
             if (codes < 0).any():  # A file may give "7" where the training table had 7.
-                known = {level_key(level): code for code, level in enumerate(dtype.categories)}
+                known = Levels(name, [level_key(level) for level in dtype.categories])
                 positions, values = pd.factorize(X[name])
-                codes = np.array([*(known.get(level_key(value), -1) for value in values), -1])
-                codes = codes[positions]
+                codes = np.append(known.positions(values.tolist()), -1)[positions]
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
         return X
-
-
-def level_key(value: Any) -> str:
-    """7, 7.0 and "7" are one level."""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
 def require_columns(wanted: Iterable[Any], present: Iterable[Any]) -> None:

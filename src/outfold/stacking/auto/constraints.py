@@ -59,7 +59,9 @@ class Constraints:
         """Numbers in these columns are quantities, whatever their names suggest."""
         return {name: "number" for name in self.columns if frame[name].dtype.kind in "iuf"}
 
-    def encode(self, frame: pd.DataFrame, profile: Profile) -> tuple[TableEncoder, EncodedTable]:
+    def encode(
+        self, frame: pd.DataFrame, profile: Profile, max_length: int | None
+    ) -> tuple[TableEncoder, EncodedTable]:
         for name in self.columns:
             if (kind := profile.kinds[name]) not in ("number", "boolean"):
                 part = "an exposure" if name == self.exposure else "monotone"
@@ -67,7 +69,9 @@ class Constraints:
                     f"Column {name!r} holds a {kind}, and only a number can be {part}."
                 )
         formats = {name: column.format for name, column in profile.columns.items()}
-        encoder, table = TableEncoder.fit(frame, formats, profile.left_out, self.exposure)
+        encoder, table = TableEncoder.fit(
+            frame, formats, profile.left_out, self.exposure, max_length
+        )
         if table.exposure is not None and not table.exposure.all():
             raise ValueError(
                 f"The exposure {self.exposure!r} is 0 at position {table.exposure.argmin()}, "

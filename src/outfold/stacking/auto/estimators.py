@@ -28,9 +28,11 @@ from outfold.stacking.base import (
     ChosenRegressor,
     ChosenStack,
     StackClassifier,
+    copies_notes,
     from_result,
     parts_of,
 )
+from outfold.tables.affordable import NO_TIME, max_text_length
 from outfold.tables.containers import is_frame, row_labels, to_pandas
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
@@ -53,7 +55,6 @@ class AutoStack(ChosenStack):
 
     column_kinds_ = from_result("profile.kinds")
     left_out_ = from_result("profile.left_out")
-    notes_ = from_result("notes")
 
     def fit(
         self,
@@ -71,14 +72,19 @@ class AutoStack(ChosenStack):
         started = time.perf_counter()
         targets = self._targets(_as_table(X), y, sample_weight, groups)
         raw, metric = next(iter(targets.values()))
-        quantiles = self._quantiles(raw, len(targets))
+        self._quantiles(raw, len(targets))
         check_on_error(self.on_error)
         Schema.of(raw.X)
         seed, pool, frame = as_seed(self.random_state), Pool.of(self), to_pandas(raw.X)
         has_extras = bool(active_models(self.extra_models or []))
         rules = Constraints.checked(self.exposure_column, self.monotone, frame, metric, has_extras)
         profile = profile or self._profile(frame, [data for data, _ in targets.values()], rules)
-        encoder, encoded = rules.encode(frame, profile)
+        texts = [name for name, kind in profile.kinds.items() if kind == "text"]
+        max_length = max_text_length(frame[texts], self.time_budget)
+        encoder, encoded = rules.encode(frame, profile, max_length)
+        raw, recurring = self._surveyed(raw, profile, rules.columns)
+        targets = {n: (replace(data, units=raw.units), m) for n, (data, m) in targets.items()}
+        quantiles = self._quantiles(next(iter(targets.values()))[0], len(targets))
 
         # A quantile that is also the metric needs no stack of its own.
         goals = list(dict.fromkeys([*targets.values(), *quantiles.values()]))
@@ -89,13 +95,15 @@ class AutoStack(ChosenStack):
             folds, notes = affordable_folds(table, seconds * pool.cores / len(goals), seed)
         else:
             folds = draw_folds(self.cv, raw, seed)
+            recurring = recurring if with_time_order(raw, folds).times is None else {}
+        notes = _reading_notes(profile, max_length) + copies_notes(raw, folds) + notes
 
         fitted: dict[Goal, tuple[Stack, FitResult]] = {}
         with pool:
             for number, (data, metric) in enumerate(goals):
                 now, own = time.perf_counter(), rules.imposed(encoder, encoded, metric)
                 end = now + (started + seconds - now) / (len(goals) - number)
-                training = AutoTraining(self, profile, encoder, own, folds, pool, seed)
+                training = AutoTraining(self, profile, encoder, own, folds, pool, seed, recurring)
                 ordered = data if self.cv is None else with_time_order(data, folds)
                 stack, result = training.run(ordered, metric, now if number else started, end)
                 sentences = rules.sentences(metric) + self._gap_sentences()
@@ -182,7 +190,9 @@ class AutoStack(ChosenStack):
         values = [data.target for data in targets]
         target = values[0] if len(values) == 1 else np.column_stack(values)
         kinds, classes = rules.kinds(frame) | (self.column_kinds or {}), self._role == "classifier"
-        return Profile.parsed(frame, target, classes, kinds, self.time_column, rules.columns)
+        return Profile.parsed(
+            frame, target, classes, kinds, self.time_column, rules.columns, self.time_budget
+        )
 
     def _assemble(
         self,
@@ -234,11 +244,12 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
 
     Attributes:
         score_, score_se_: The honest score, in the scorer's sign, and its standard error.
+        score_on_new_: The score for new entities or later dates, by the column that holds them.
         verdict_: A sentence on how the stack compares with its best member.
         leaderboard_, oof_: As for `StackerRegressor`.
         column_kinds_: How each column that is used was read.
         left_out_: The columns that are not used, each with the reason.
-        notes_: Any corner that was cut to keep the budget.
+        notes_: Any copies among the rows, and any corner that was cut to keep the budget.
         quantile_scores_: For each of `quantiles`, the honest pinball loss and share of rows under.
         by_target_: If `y` has several columns, a fitted model for each. `score_` is their mean.
 
@@ -353,6 +364,15 @@ def _as_table(X: Any) -> Any:
         return X
     as_objects = np.array(X, dtype=object) if isinstance(X, list) else X  # Numbers stay numbers.
     return check_array(as_objects, dtype=None, ensure_all_finite=False)
+
+
+def _reading_notes(profile: Profile, max_length: int | None) -> list[str]:
+    cuts = (
+        [f"only the first {max_length:,} characters of each text were read"] if max_length else []
+    )
+    if count := list(profile.left_out.values()).count(NO_TIME):
+        cuts.append(f"the {count:,} least promising columns of words were left out")
+    return [f"To keep the time budget, {cut}." for cut in cuts]
 
 
 def _rarest_share(data: Dataset) -> float:

@@ -29,6 +29,8 @@ from outfold.learners.portfolio import LEARNER_NAMES, PORTFOLIO
 from outfold.members.member import active_models, prepare_members
 from outfold.stacking.auto.loss_trial import with_best_loss
 from outfold.stacking.auto.second_layer import with_second_layer
+from outfold.stacking.auto.stand_ins import StandIns
+from outfold.stacking.on_new import PART_OF_BUDGET, with_scores_on_new
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
 
@@ -41,7 +43,8 @@ _SCORINGS_FOR_CLIMBING = 400
 class AutoTraining:
     """What a fit's stacks share, if it has one for each of several targets or quantiles.
 
-    `settings` is the estimator, for its parameters.
+    `settings` is the estimator, for its parameters. `recurring` has the columns in which later
+    rows may be new.
     """
 
     settings: Any
@@ -51,6 +54,7 @@ class AutoTraining:
     folds: list[Fold]
     pool: Pool
     seed: int
+    recurring: dict[Any, str]
 
     def run(
         self, raw: Dataset, metric: Metric, started: float, end: float
@@ -59,6 +63,12 @@ class AutoTraining:
         settings, pool, encoded = self.settings, self.pool, self.encoded
         budget, data = Budget(pool.cores, end), replace(raw, X=encoded)
         metric, notes = with_best_loss(metric, raw, data, self.folds, budget, pool, self.seed)
+        wanted = LEARNER_NAMES if settings.learners is None else settings.learners
+        stand_ins = StandIns(
+            raw, metric, self.profile, self.encoder, encoded, wanted, pool, self.seed
+        )
+        until = budget.clock() + PART_OF_BUDGET * budget.seconds_until(end)
+        on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until))
         table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)
         priorities = self._priorities(raw, data, metric)
         policy = AutoPolicy(
@@ -74,7 +84,7 @@ class AutoTraining:
         choice, scores = choose_against_best_member(table, methods, MIN_WEIGHT)
         combiner, gain = with_second_layer(choice.combiner, table, encoded, policy, pool)
         best, average = max(scores, key=scores.__getitem__), table.score(table.average())
-        decision, ours = table.decision(choice.predicted), table.estimate(choice.predicted)
+        decision, ours = table.decision(choice.predicted), choice.estimate(table)
         sentence, status = _describe(combiner, ours, best, table)
 
         # The best member is kept even without a weight, to be compared with on new rows.
@@ -94,7 +104,7 @@ class AutoTraining:
         entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}
         entry = Entry(status, ours.score, ours.score + gain, 1.0, time.perf_counter() - started)
         blocks = {run.name: run.oof() for run in runs if run.complete}
-        return stack, FitResult(
+        result = FitResult(
             self.profile,
             metric,
             leaderboard_entries(entry, average, entries),
@@ -105,6 +115,7 @@ class AutoTraining:
             notes + _notes(outcomes, policy),
             HeldOut.of(raw, table.rows, choice.predicted.block),
         )
+        return with_scores_on_new(stack, result, raw, on_new, self.seed)
 
     def _priorities(self, raw: Dataset, data: Dataset, metric: Metric) -> dict[MemberRun, Priority]:
         named, folds, seed = self.settings.learners, self.folds, self.seed

@@ -19,8 +19,15 @@ from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import Member, as_seed, prepare_members
-from outfold.stacking.base import ChosenRegressor, ChosenStack, StackClassifier, from_result
-from outfold.stacking.search.result import best_stack, result_of_search
+from outfold.stacking.base import (
+    ChosenRegressor,
+    ChosenStack,
+    StackClassifier,
+    copies_notes,
+    from_result,
+)
+from outfold.stacking.on_new import PART_OF_BUDGET, with_scores_on_new
+from outfold.stacking.search.result import best_stack, measured_on_new, result_of_search
 from outfold.stacking.search.rows import divide_rows
 from outfold.stacking.search.selection import Search
 from outfold.tables.profile import Profile
@@ -67,16 +74,19 @@ class StackSearch(ChosenStack):
         members = prepare_members(self.models, data, seed)
         metas = self._checked_metas(members, data, schema, seed)
         validation = _validation_rows(data, schema, X_val, y_val)
+        classes = self._role == "classifier"
+        profile = profile or Profile.as_stored(data.X, data.target, classes, self.time_column)
+        data, recurring = self._surveyed(data, profile)
         rows = divide_rows(data, validation, self.cv, self.selection_cv, self.holdout, seed)
 
         # Under a budget, the fold models stand in for a refit that there is no time for.
         keep = self.time_budget is not None
         runs = [MemberRun(member, rows.data, rows.folds + rows.outer, keep) for member in members]
         candidates = {member.name for member in members} if self.meta_models is None else set()
-        classes = self._role == "classifier"
-        profile = profile or Profile.as_stored(data.X, data.target, classes, self.time_column)
+        recurring = recurring if rows.data.times is None else {}
         with Pool.of(self) as pool:
-            budget = Budget(pool.cores, started + (self.time_budget or np.inf))
+            seconds = self.time_budget or np.inf
+            budget = Budget(pool.cores, started + seconds * (1 - PART_OF_BUDGET * bool(recurring)))
             search = Search(
                 rows,
                 runs,
@@ -92,15 +102,19 @@ class StackSearch(ChosenStack):
             )
             selection = search.run()
             rivals = search.rivals(selection) if self.keep_rivals else []
+            policy = SearchPolicy(replace(budget, deadline=started + seconds), "skip")
+            on_new = measured_on_new(selection, profile, recurring, pool, policy, seed)
 
         winner, combiner = selection.winner, selection.combiner
         decision = winner.predicted.decision
         models = {run.name: run.models() for run in runs if run.name in winner.members}
-        self.stack_ = Stack(
+        stack = Stack(
             data.task, schema, models, combiner, decision, n_jobs=self.n_jobs, rivals=rivals
         )
         result = result_of_search(selection, profile, X, started)
-        self.result_ = replace(result, rules=self._gap_sentences())
+        notes = copies_notes(data, rows.folds + rows.outer)
+        result = replace(result, notes=notes, rules=self._gap_sentences())
+        self.stack_, self.result_ = with_scores_on_new(stack, result, data, on_new, seed)
         self.best_stack_ = best_stack(self, selection)
         return self
 
@@ -174,6 +188,7 @@ class StackSearchRegressor(ChosenRegressor, StackSearch):
         selected_: The names of its members.
         best_stack_: An unfitted estimator with the winning structure.
         score_, score_se_: The honest score, in the scorer's sign, and its standard error.
+        score_on_new_: The score for new entities or later dates, by the column that holds them.
         score_basis_: What that score rests on.
         verdict_: A sentence on how the stack compares with the best single member.
         stacks_: A row for each meta model, ranked.

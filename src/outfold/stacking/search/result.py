@@ -10,6 +10,7 @@ from sklearn.model_selection import FixedThresholdClassifier, PredefinedSplit
 
 from outfold.core.estimates import Estimate
 from outfold.core.folds import ForwardSplit
+from outfold.ensemble.combiners import NON_NEGATIVE
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.oof_table import prediction_frame
 from outfold.ensemble.result import (
@@ -23,9 +24,12 @@ from outfold.ensemble.result import (
     member_entries,
     verdict,
 )
-from outfold.execution.jobs import OUT_OF_TIME
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun, oof_of
+from outfold.execution.pool import Pool
+from outfold.execution.search_policy import SearchPolicy
 from outfold.members.introspection import clone_estimator
 from outfold.members.member import active_models
+from outfold.stacking.on_new import Measured, NewFolds
 from outfold.stacking.search.rows import DEFAULT_FOLDS
 from outfold.stacking.search.selection import Finalists, Selection
 from outfold.stacking.search.trials import Attempt, TrialResult
@@ -54,6 +58,29 @@ def result_of_search(selection: Selection, profile: Profile, X: Any, started: fl
         held_out=held_out,
         search=SearchResult(name, list(winner.members), ranking, history, len(rows.clean)),
     )
+
+
+def measured_on_new(
+    selection: Selection,
+    profile: Profile,
+    columns: dict[Any, str],
+    pool: Pool,
+    policy: SearchPolicy,
+    seed: int,
+) -> list[Measured]:
+    """The winner's members stand in for it, weighted as they would be on ordinary folds."""
+    finalists, measured = selection.finalists, []
+    names = selection.winner.members or finalists.best_member.members
+    chosen = [run for run in selection.runs if run.name in names]
+    for name, kind in columns.items():
+        if not (new := NewFolds.of(finalists.rows.data, profile, name, kind, np.inf, seed)):
+            continue
+        blend = finalists.table.with_members(oof_of(chosen)).fit(NON_NEGATIVE)
+        runs = [MemberRun(r.member, new.data, new.folds) for r in chosen if r.name in blend.members]
+        pool.run(policy.fits((run, fold) for run in runs for fold in range(len(new.folds))))
+        if all(run.complete for run in runs):
+            measured.append(Measured(new, blend.predict({run.name: run.oof() for run in runs})))
+    return measured
 
 
 def _entries(selection: Selection, estimate: Estimate | None, started: float) -> dict[str, Entry]:

@@ -113,7 +113,7 @@ def _last_split(data: Dataset, folds: list[Fold], seed: int) -> tuple[list[Fold]
 def _enough(data: Dataset, clean: Rows) -> bool:
     if data.weights is not None:
         clean = clean[data.weights[clean] > 0]
-    if data.groups is not None and len(pd.unique(data.groups[clean])) < _MIN_OF_A_KIND:
+    if data.together is not None and len(pd.unique(data.together[clean])) < _MIN_OF_A_KIND:
         return False
     if isinstance(data.task, Classification):
         counts = np.bincount(data.task.codes(data.target[clean]), minlength=2)
@@ -154,4 +154,5 @@ def _joined(data: Dataset, validation: Dataset) -> Dataset:
         None if groups is None else np.r_[pd.factorize(groups)[0], -added],
         None if times is None else np.r_[times, times.max() + added],
         cutoffs=None if cutoffs is None else np.r_[cutoffs, np.full(len(added), cutoffs.max())],
+        units=None if data.units is None else np.r_[data.units, -added],
     )

@@ -112,7 +112,10 @@ class Finalists:
 
     def chosen_estimate(self, winner: Finalist) -> Estimate | None:
         """Without clean rows, the best of many members is flattered. The blend's score is not."""
-        return self.estimate(winner if len(self.rows.clean) or winner.trial else self.blend)
+        if len(self.rows.clean) or winner.trial:
+            return self.estimate(winner)
+        estimate = self.estimate(self.blend)
+        return estimate and estimate.allowing_for(self.member_estimates[self.best_scoring].score)
 
     def _blend(self) -> Finalist:
         table, calibrated = self.table, self.trials.calibrated

@@ -27,7 +27,7 @@ LARGEST_EXACT_FLOAT = 2**53
 PIECE_ROWS = 50_000
 PIECE_CELLS = 5_000_000
 _THREADED_FROM_ROWS = 10_000
-_TRUTHS = {
+TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
 }
@@ -112,7 +112,7 @@ def looks_like_boolean(cell: str) -> bool:
 
 
 def read_booleans(text: pd.Series) -> pd.Series:
-    values = map_distinct(text, lambda cell: _TRUTHS.get(cell.lower()), "boolean")
+    values = map_distinct(text, lambda cell: TRUTHS.get(cell.lower()), "boolean")
     return values if values.hasnans else values.astype(bool)
 
 

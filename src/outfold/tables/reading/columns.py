@@ -15,7 +15,7 @@ from outfold.tables.reading.formats import (
     holds_identifiers,
     kind_of_words,
     read_column,
-    refuse_stray_cells,
+    stray_cells,
 )
 from outfold.tables.reading.notation import Clues, Notation, Way, first_known, unsettled
 from outfold.tables.reading.sources import from_arrow
@@ -48,9 +48,9 @@ class ColumnReader:
             for name, own in clues.items():
                 try:
                     way = self._way_of(name, kind, own, notation, separator)
-                except ValueError:
+                except ValueError as error:
                     if not self._is_unused(name):
-                        raise
+                        self.options.problems.append(str(error))
                     columns[name] = _read_words(from_arrow(cells[name]))
                     continue
                 column = columns[name]
@@ -72,16 +72,18 @@ class ColumnReader:
             column = read_column(series, expected, stripped=True)
             if known:
                 return column
-            if holds_identifiers(series, column.values):
+            if holds_identifiers(series, column):
                 return _read_words(series)
             if column.misfits is None:
                 return column
-            if not self._is_unused(name):
-                refuse_stray_cells(column.values, column.misfits, expected.kind)
-            return _read_words(series)
+            problem = stray_cells(column.values, column.misfits, expected.kind)
+            return replace(_read_words(series), problem=problem)
 
         self._refuse_unknown_names(list(cells))
-        return map_columns(read, cells)
+        columns = map_columns(read, cells)
+        used = (column for name, column in columns.items() if not self._is_unused(name))
+        self.options.problems.extend(column.problem for column in used if column.problem)
+        return columns
 
     def _way_of(
         self, name: str, kind: str, own: Clues, notation: Notation, separator: str | None

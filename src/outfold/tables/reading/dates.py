@@ -55,10 +55,13 @@ def looks_like_date(cell: str) -> bool:
     return parts is not None and any(pattern.fullmatch(parts["day"]) for pattern in _DAY_PATTERNS)
 
 
-def read_dates(text: pd.Series, dayfirst: bool | None = None) -> tuple[pd.Series, Clues]:
-    """A cell that is no date becomes missing. `dayfirst` settles those that fit either order."""
+def read_dates(text: pd.Series, dayfirst: bool | None = None) -> tuple[pd.Series, Clues, bool]:
+    """The dates, their clues, and whether they name a zone. A cell that is no date becomes missing.
+
+    `dayfirst` settles those that fit either order.
+    """
     values = _read_iso(text)
-    return _read_any(text, dayfirst) if values is None else (values, Clues())
+    return _read_any(text, dayfirst) if values is None else (values, Clues(), False)
 
 
 def _read_iso(text: pd.Series) -> pd.Series | None:
@@ -72,7 +75,7 @@ def _read_iso(text: pd.Series) -> pd.Series | None:
     return values.to_pandas().set_axis(text.index)
 
 
-def _read_any(text: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, Clues]:
+def _read_any(text: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, Clues, bool]:
     # Days and times repeat far more often than whole timestamps, so they are read apart.
     parts = pa.table({"cell": pc.extract_regex(pa.array(text), _DAY_AND_TIME)}).flatten()
     days, times = (part.to_pandas().set_axis(text.index) for part in parts.columns)
@@ -81,7 +84,8 @@ def _read_any(text: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, Clues]
         for order in (True, False)
     }
     values, clues = either_way(text, by_order, dayfirst)
-    return values + map_distinct(times, _read_time, "timedelta64[us]"), clues
+    has_zone = bool(times.str.contains("[-+]|z|utc|gmt", case=False).any())
+    return values + map_distinct(times, read_time, "timedelta64[us]"), clues, has_zone
 
 
 def _read_day(cell: str, dayfirst: bool) -> datetime | None:
@@ -109,7 +113,7 @@ def _month_number(month: str) -> int:
     return [name.startswith(month.lower()) for name in _MONTHS].index(True) + 1
 
 
-def _read_time(cell: str) -> timedelta | None:
+def read_time(cell: str) -> timedelta | None:
     """The time since midnight, in UTC when the cell names an offset."""
     if not cell:
         return timedelta(0)

@@ -33,7 +33,7 @@ from outfold.tables.reading.decoding import (
     sniff,
 )
 from outfold.tables.reading.formats import Options
-from outfold.tables.reading.header import find_header, first_rows
+from outfold.tables.reading.header import find_header, first_rows, without_headers
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -48,6 +48,11 @@ class Layout:
     width: int
     first_line: int
     plain_utf8: bool
+    problems: list[str]
+
+    def sheet(self, body: pd.DataFrame) -> Sheet:
+        body = without_headers(body, self.names)
+        return Sheet(body, self.names, self.dialect.separator, self.plain_utf8)
 
 
 def find_layout(data: Content, options: Options) -> Layout:
@@ -64,7 +69,7 @@ def find_layout(data: Content, options: Options) -> Layout:
     after_header = header_line + 1 + sum(name.count("\n") for name in names)
     first_line = min(below, default=after_header)
     plain_utf8 = codecs.lookup(encoding).name == "utf-8" and data[:3] != codecs.BOM_UTF8
-    return Layout(encoding, dialect, names[:width], width, first_line, plain_utf8)
+    return Layout(encoding, dialect, names[:width], width, first_line, plain_utf8, options.problems)
 
 
 def _refuse_unsplit(name: str) -> None:
@@ -131,7 +136,7 @@ def read_delimited(data: Content, layout: Layout) -> Sheet:
     if body is None:
         lines = islice(lines_of(decode(data, layout.encoding)), first - 1, None)
         body = _as_frame(split_rows(lines, layout.dialect, first), layout)
-    return Sheet(body, layout.names, layout.dialect.separator, layout.plain_utf8)
+    return layout.sheet(body)
 
 
 def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Sheet]:
@@ -145,7 +150,7 @@ def delimited_pieces(file: IO[bytes], layout: Layout) -> Iterator[Sheet]:
             rows = split_rows(chain(piece, _noting(lines, extra)), layout.dialect, first)
             body = _as_frame(islice(rows, size), layout)
             first += len(extra)
-        yield Sheet(body, layout.names, layout.dialect.separator, layout.plain_utf8)
+        yield layout.sheet(body)
         first += len(piece)
 
 
@@ -194,13 +199,14 @@ def _split_quickly(
 
 def _as_frame(numbered: Iterable[tuple[int, list[str]]], layout: Layout) -> pd.DataFrame:
     rows, width, separator = dict(numbered), layout.width, layout.dialect.separator
-    for line, row in rows.items():
-        if len(row) != width:
-            raise ValueError(
-                f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)} where {width} were "
-                f"expected: {separator.join(row)[:60]!r}. Correct or remove the line "
-                f"(a cell that holds {separator!r} needs quotes), or pass separator "
-                "(--separator) or header (--header)."
-            )
+    if ragged := [(line, rows.pop(line)) for line, row in list(rows.items()) if len(row) != width]:
+        (line, row), others = ragged[0], [str(line) for line, _ in ragged[1:]]
+        more = f" Other such lines: {', '.join(others[:20])}{', ...' * (len(others) > 20)}."
+        layout.problems.append(
+            f"Line {line} has {len(row)} cell{'s' * (len(row) > 1)} where {width} were "
+            f"expected: {separator.join(row)[:60]!r}.{more * bool(others)} Correct or remove the "
+            f"line (a cell that holds {separator!r} needs quotes), or pass separator "
+            "(--separator) or header (--header)."
+        )
     body = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(width), dtype="str")
     return body.apply(as_text)

@@ -8,6 +8,7 @@ import pandas as pd
 
 from outfold.tables.reading.cells import MISSING_AMONG_VALUES, Sheet, looks_like_boolean, tidy
 from outfold.tables.reading.dates import looks_like_date
+from outfold.tables.reading.durations import looks_like_duration
 from outfold.tables.reading.formats import Options
 from outfold.tables.reading.numbers import looks_like_number
 
@@ -84,7 +85,8 @@ def _count_values(row: Sequence[str]) -> int:
 
 
 def _is_value(cell: str) -> bool:
-    return looks_like_number(cell) or looks_like_date(cell) or looks_like_boolean(cell)
+    tests = looks_like_number, looks_like_date, looks_like_boolean
+    return any(test(cell) for test in tests) or (":" in cell and looks_like_duration(cell))
 
 
 def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
@@ -95,7 +97,19 @@ def _count_recurring_words(rows: Sequence[Sequence[str]]) -> tuple[int, int]:
     return len(words), len(words & below)
 
 
-def name_columns(sheet: Sheet, known_names: Collection[str]) -> pd.DataFrame:
+def without_headers(body: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
+    """Drop the copies of the header that joined files leave. In one column, a copy may be data."""
+    named = [(at, name) for at, name in enumerate(header[: body.shape[1]]) if name.strip()]
+    copies = body
+    for at, name in named[::-1]:  # A byte order mark may lead the first.
+        if len(named) < 2 or not len(copies):
+            return body
+        marked = "\N{BYTE ORDER MARK}"
+        copies = copies[copies.iloc[:, at].isin([name, marked + name, f'{marked}"{name}"'])]
+    return body.drop(index=copies.index) if named else body
+
+
+def name_columns(sheet: Sheet, known_names: Collection[str], options: Options) -> pd.DataFrame:
     """Name the columns, and drop empty rows and the empty columns that have no name."""
     known_by_key = {name_key(name): name for name in known_names}
     body, written = sheet.body, [tidy(cell) for cell in sheet.header]
@@ -108,17 +122,18 @@ def name_columns(sheet: Sheet, known_names: Collection[str]) -> pd.DataFrame:
         known = known_by_key.get(name_key(name), name)
         if name not in known_names and known not in written:
             name = known
-        if name in positions:
-            raise ValueError(
+        if name in positions and name not in options.unused:
+            options.problems.append(
                 f"Columns {positions[name] + 1} and {position + 1} are both named {name!r}. "
                 "Rename one, or pass header (--header) if the names are in another row."
             )
-        positions[name] = position
+        positions.setdefault(name, position)
 
     table = body.iloc[:, list(positions.values())].set_axis(list(positions), axis="columns")
     if all(cells.hasnans for _, cells in table.items()):
         table = table.dropna(how="all")
     if table.empty:
+        options.refuse_problems()
         raise ValueError(NO_ROWS)
     return table
 

@@ -13,11 +13,11 @@ import pandas as pd
 from outfold.tables.limits import check_rows
 from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
-from outfold.tables.reading.formats import ColumnFormat, Options
+from outfold.tables.reading.formats import CONVERTED, ColumnFormat, Options
 from outfold.tables.reading.header import NO_ROWS, name_columns
 from outfold.tables.reading.notation import Clues, Way
 from outfold.tables.reading.sources import Source
-from outfold.tables.reading.totals import ends_of, refuse_totals_row
+from outfold.tables.reading.totals import ends_of, find_totals_row
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class Reading:
             each column that had any.
         ways: The decimal mark, or whether the day comes first, for each column in which that is
             known. In a later file it may differ from the remembered one in `formats`.
-        empty_rows: How many empty rows between the others were dropped.
+        empty_rows: How many empty rows or repeated headers between the others were dropped.
     """
 
     frame: pd.DataFrame
@@ -50,6 +50,8 @@ class Reading:
         # A copy, since Arrow's memory cannot be written to.
         frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=True)
         found = {name: column.format for name, column in columns.items()}
+        if converted := [name for name, each in found.items() if each.clock or each.zoned]:
+            frame.attrs[CONVERTED] = converted
         kept = {
             name: format
             for name, format in reader.options.formats.items()
@@ -130,11 +132,11 @@ def read_file(path: str | os.PathLike[str], **options: Any) -> Reading:
     with naming_the_file(path):
         given = Options.of(options)
         sheet = Source(Path(path).expanduser(), given).whole()
-        cells = name_columns(sheet, given.formats)
+        cells = name_columns(sheet, given.formats, given)
         check_rows(len(cells))
         reading = Reading.of(cells, sheet.separator, ColumnReader(given))
-        if not given.keep_totals:
-            refuse_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame])
+        find_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame], given)
+        given.refuse_problems()
         return reading
 
 
@@ -172,20 +174,23 @@ class Pieces:
             sheets = self._sheets()
             opening = list(islice(sheets, 2))
             if not opening:
+                given.refuse_problems()
                 raise ValueError(NO_ROWS)
             self.separator, self.plain_utf8 = opening[0].separator, opening[0].plain_utf8
             if len(opening) == 1:  # A pipe can be read only once.
-                cells = name_columns(opening[0], self._names)
+                cells = name_columns(opening[0], self._names, given)
                 self._only = Reading.of(cells, self.separator, self._reader)
                 ends = ends_of(self._only.frame.set_axis(cells.index))
             else:
                 ends = self._survey(chain(opening, sheets))
-            if not given.keep_totals:
-                refuse_totals_row(ends, (reading.frame for reading in self._readings()))
+            find_totals_row(ends, (reading.frame for reading in self._readings()), given)
+            given.refuse_problems()
 
     def __iter__(self) -> Iterator[Reading]:
         with naming_the_file(self._path):
-            yield from self._readings()
+            for reading in self._readings():
+                self._reader.options.refuse_problems()
+                yield reading
 
     def _readings(self) -> Iterator[Reading]:
         if self._only:
@@ -193,7 +198,7 @@ class Pieces:
             return
         last_row = None
         for sheet in self._sheets():
-            cells = name_columns(sheet, self._names)
+            cells = name_columns(sheet, self._names, self._reader.options)
             reading = Reading.of(cells, self.separator, self._reader)
             if last_row is not None:
                 seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), self.separator)
@@ -206,7 +211,7 @@ class Pieces:
         clues: dict[str, Clues] = {}
         ends = None
         for sheet in sheets:
-            cells = name_columns(sheet, self._names)
+            cells = name_columns(sheet, self._names, self._reader.options)
             self._names.update(cells)  # A column without a name stays, even where it is empty.
             columns = self._reader.read_apart(cells)
             clues |= {name: clues.get(name, Clues()) | each.clues for name, each in columns.items()}

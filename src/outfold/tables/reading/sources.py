@@ -32,7 +32,7 @@ from outfold.tables.reading.decoding import (
 )
 from outfold.tables.reading.delimited import delimited_pieces, find_layout, read_delimited
 from outfold.tables.reading.formats import Options
-from outfold.tables.reading.header import find_header, first_rows
+from outfold.tables.reading.header import find_header, first_rows, without_headers
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Enough for the opening, from which the layout is found, and the rest of its last line.
@@ -90,8 +90,8 @@ def parquet_pieces(path: Path) -> Iterator[Sheet]:
 def _parquet_file(source: Any, **options: Any) -> Iterator[Any]:
     from pyarrow.parquet import ParquetFile
 
-    try:
-        with ParquetFile(source, **options) as file:
+    try:  # In nanoseconds, the year 9999 would overflow.
+        with ParquetFile(source, coerce_int96_timestamp_unit="us", **options) as file:
             check_columns(len(file.schema_arrow))
             yield file
     except (pa.ArrowException, OSError) as error:
@@ -124,7 +124,7 @@ def from_arrow(cells: pd.Series) -> pd.Series:
         column = column.cast(pa.string()).cast(pa.float64())
     series = column.to_pandas(date_as_object=False)
     series.index, series.name = cells.index, cells.name
-    if series.dtype.kind in "biufM" and not is_category:
+    if series.dtype.kind in "biufMm" and not is_category:
         return series
     # Parquet has number types, so digits that were stored as text or levels are meant as codes.
     text = as_text(series)
@@ -141,6 +141,7 @@ def read_workbook(data: bytes, options: Options) -> Sheet:
     below = {number: row for number, row in rows.items() if number > header_row and _any_cell(row)}
     columns = range(len(rows[1]))
     body = pd.DataFrame(list(below.values()), index=list(below), columns=columns, dtype=object)
+    body = without_headers(body, head.get(header_row, []))
     return Sheet(
         pd.DataFrame({at: _typed(cells) for at, cells in body.items()}),
         head.get(header_row, []),

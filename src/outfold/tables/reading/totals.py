@@ -6,6 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
+from outfold.tables.reading.formats import Options
+
 _LABEL = re.compile(r"(grand )?(total|sum\b|summe|gesamt|totaal)", re.IGNORECASE)
 _END_ROWS = 20
 # Fewer numbers than this can add up to another by chance.
@@ -18,9 +20,11 @@ def ends_of(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.take(np.r_[:_END_ROWS, -_END_ROWS:0])
 
 
-def refuse_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> None:
+def find_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame], options: Options) -> None:
     """`ends` is indexed by row number. The `pieces` are read only if one of its rows is suspect."""
-    names = ends.select_dtypes("number").columns
+    names = ends.select_dtypes("number").columns.drop(list(options.unused), errors="ignore")
+    if options.keep_totals or names.empty:
+        return
     rows = _numbers(ends, names)
     words = ends.select_dtypes(["str", "object"]).to_numpy()
     labelled = np.array([any(_LABEL.match(str(cell)) for cell in row) for row in words])
@@ -41,8 +45,8 @@ def refuse_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame]) -> Non
     by_label = (add_up(1) | (add_up(2) & (counts > _MIN_ADDENDS))) & labelled[:, None]
     by_sums = add_up(1) & _stands_out(rows, sizes)
     is_clear = _in_most_cells(by_sums, rows) & (by_sums @ (counts - 1) >= _MIN_ADDENDS)
-    for row, column in np.argwhere(by_label | (by_sums & is_clear[:, None])):
-        raise ValueError(
+    for row, column in np.argwhere(by_label | (by_sums & is_clear[:, None]))[:1]:
+        options.problems.append(
             f"Row {ends.index[row]} holds totals, such as that of column {names[column]!r}. "
             "Remove it and any subtotals or, if it is data, pass keep_totals=True (--keep-totals)."
         )

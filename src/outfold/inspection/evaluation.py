@@ -10,7 +10,7 @@ from sklearn import metrics
 from sklearn.base import is_classifier
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.core.dataset import checked_weights, columns_for, read_test_target
+from outfold.core.dataset import check_aligned, checked_weights, columns_for, read_test_target
 from outfold.core.decisions import Decision
 from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import Pinball
@@ -58,6 +58,7 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
         ['About 100% of the test rows are also training rows, ...']
     """
     check_is_fitted(model)
+    check_aligned(X, y=y, sample_weight=sample_weight)
     result = result_of(model)
     if result.targets:
         table, target = _of_each_target(model, X, y, sample_weight)

@@ -20,7 +20,7 @@ GENERATED = (
 def runs(tables: Path | None, reference: Path | None) -> list[list[str]]:
     lines = [[name] for name in GENERATED]
     if tables:
-        lines += [[name, str(tables)] for name in ("graph", "metrics")]
+        lines += [[name, str(tables)] for name in ("graph", "metrics", "honesty")]
         for candidates, rows in (("5", "3000"), ("15", "1000")):
             lines.append(["search", str(tables), "--candidates", candidates, "--rows", rows])
     if tables and reference:

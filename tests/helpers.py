@@ -146,3 +146,17 @@ class Watched(LGBMRegressor):
         time.sleep(0.05)
         warnings.warn("a word from the member", FutureWarning, stacklevel=1)
         return super().fit(X, y)
+
+
+QUICK = {"time_budget": None, "cv": 3, "learners": ["linear", "lightgbm_shallow"], "n_jobs": 1}
+
+
+def noisy_frame(n_rows, seed):
+    """No model can do better than an RMSE of 1."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n_rows, 6)), columns=list("abcdef"))
+    return X, (X["a"] + np.sin(2 * X["b"]) + rng.normal(size=n_rows)).to_numpy()
+
+
+def rmse(model, X, y):
+    return float(np.sqrt(np.mean((model.predict(X) - np.asarray(y)) ** 2)))

@@ -52,8 +52,8 @@ def test_the_method_that_does_best_on_other_rows_is_chosen(noise, winner):
 @pytest.mark.parametrize("seed", range(10))
 def test_a_choice_never_scores_under_the_best_member(seed):
     rng = np.random.default_rng(seed)
-    y = rng.normal(size=40)
-    table = table_of(y, [y + size * rng.normal(size=40) for size in [0.2, *[3] * 12]])
+    y = rng.normal(size=120)
+    table = table_of(y, [y + size * rng.normal(size=120) for size in [0.2, *[3] * 12]])
     choice, scores = choose_against_best_member(table, [Average()], min_weight=0.03)
     assert table.score(choice.predicted) >= max(scores.values())
     assert choice.combiner.weights["m0"] > 0.8

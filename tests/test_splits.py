@@ -79,7 +79,8 @@ def test_labels_that_are_random_by_group_score_at_chance():
     members = [KNeighborsClassifier(3), LinearSVC()]
     board = StackerClassifier(members).fit(X, y, groups=groups).leaderboard_
     assert board["score"].min() > 0.97 * np.log(2)
-    assert StackerClassifier(members).fit(X, y).leaderboard_["score"].min() < 0.5
+    parted = StackerClassifier(members, cv=KFold(5, shuffle=True, random_state=0)).fit(X, y)
+    assert parted.leaderboard_["score"].min() < 0.5
 
 
 def test_groups_reach_a_members_own_group_splitter():

@@ -142,3 +142,14 @@ def test_what_cannot_be_obeyed_is_refused(settings, message):
     X, y, _ = policies(60, 0)
     with pytest.raises(ValueError, match=message):
         AutoStackRegressor(**settings).fit(X.assign(age=X["age"].clip(-0.9)), y)
+
+
+def test_quantiles_of_counts_hold_at_every_exposure():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"years": rng.choice([0.2, 1, 10], 4000), "age": rng.normal(size=4000)})
+    y = rng.poisson(8 * X["years"])
+    model = AutoStackRegressor(
+        None, exposure_column="years", quantiles=[0.9], learners=["lightgbm_shallow"], cv=2
+    ).fit(X[:2000], y[:2000])
+    under = model.predict_quantiles(X[2000:])[0.9].round() >= y[2000:]
+    assert under.groupby(X["years"]).mean().between(0.86, 0.97).all()

@@ -173,3 +173,36 @@ def test_intervals_and_fractions_are_classes(way_in, scoring, kind, tmp_path):
     save(model, tmp_path / "m")
     is_ours = isinstance(model, AutoStackClassifier) and not callable(scoring)
     assert_array_equal(load(tmp_path / "m", trust=not is_ours).predict(X), model.predict(X))
+
+
+@pytest.mark.parametrize("labels", [(0, 1), ("churn", "stay")])
+def test_pos_label_reaches_a_scorer_that_has_no_name(labels):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = np.where(X.sum(axis=1) + np.sin(99 * X[:, 0]) > 1, *labels)
+    scorer = metrics.make_scorer(metrics.fbeta_score, beta=2)
+    model = AutoStackClassifier(None, scoring=scorer, pos_label=labels[0], learners=["linear"])
+    expected = metrics.fbeta_score(y, model.fit(X, y).predict(X), beta=2, pos_label=labels[0])
+    assert evaluate(model, X, y).iloc[0, -1] == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("metric", ["kappa", "mae"])
+def test_a_scorer_of_distances_follows_the_order_of_the_classes(metric):
+    X = np.random.default_rng(0).normal(size=(400, 2))
+    y = ranks = np.digitize(X[:, 0] + np.sin(99 * X[:, 1]), [-1, 0, 1])
+    function, keywords = metrics.mean_absolute_error, {}
+    if metric == "kappa":
+        function, keywords = metrics.cohen_kappa_score, {"weights": "linear"}
+        y = pd.Series(pd.Categorical.from_codes(ranks, ["low", "mid", "high", "top"], ordered=True))
+    scorer = metrics.make_scorer(function, greater_is_better=metric == "kappa", **keywords)
+    model = AutoStackClassifier(None, scoring=scorer, learners=["linear"]).fit(X, y)
+    predicted = pd.Series(ranks, y).groupby(level=0).first()[model.predict(X)]
+    assert evaluate(model, X, y).iloc[0, -1] == pytest.approx(
+        function(ranks, predicted, **keywords)
+    )
+
+
+def test_a_threshold_set_on_one_of_several_targets_holds():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    model = AutoStackClassifier(None, learners=["linear"]).fit(X, X > 0)
+    model.by_target_[1].threshold_ = 1.0
+    assert model.threshold_.tolist() == [0.5, 1.0] and not model.predict(X)[:, 1].any()

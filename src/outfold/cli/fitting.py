@@ -26,6 +26,7 @@ from outfold.cli.text import (
     tell,
 )
 from outfold.core.dataset import Dataset, read_target
+from outfold.core.decisions import Threshold
 from outfold.core.folds import Fold
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification
@@ -36,6 +37,7 @@ from outfold.execution.schedules import Budget
 from outfold.execution.search_policy import SearchPolicy
 from outfold.members.member import active_models, prepare_members
 from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.base import parts_of
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.storage.model_file import save
 from outfold.tables.writing import check_ending, check_writable
@@ -59,7 +61,7 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
         tested = test.as_json(test.scores(model)) if test else None
         print_json({"file": str(options.out), **summary_of(model), **findings, "test": tested})
     else:
-        print(_result_text(model.result_))
+        print(_result_text(model.result_, _decision_text(model)))
         if test:
             print(f"\n{test.as_text(test.scores(model))}")
     if options.report:
@@ -160,7 +162,17 @@ def _label(written: str, data: TrainingData) -> Any:
     raise ValueError(f"--pos-label {written!r} is no class of the target. {known}")
 
 
-def _result_text(result: FitResult) -> str:
+def _decision_text(model: Any) -> list[str]:
+    """The class that a metric such as F1 is about, which the user may not have named."""
+    return [
+        f"The positive class is {str(part.pos_label_)!r}, predicted above a probability of "
+        f"{part.threshold_:.3g}."
+        for part in parts_of(model).values()
+        if isinstance(part.stack_.decision, Threshold)
+    ]
+
+
+def _result_text(result: FitResult, decisions: list[str]) -> str:
     parts = list(result.notes)
     if result.search and result.metric:
         label = result.metric.label
@@ -168,7 +180,7 @@ def _result_text(result: FitResult) -> str:
         parts += [f"{heading}\n{stacks_text(result.stacks)}"]
         parts += [f"The scores below rest on {result.score_basis}."]
     parts += [leaderboard_text(result.leaderboard), *quantiles_text(result), *result.rules]
-    return "\n\n".join([*parts, result.verdict or ""])
+    return "\n\n".join([*parts, *decisions, result.verdict or ""])
 
 
 def search_for(path: Path, data: TrainingData, settings: dict[str, Any]) -> Any:

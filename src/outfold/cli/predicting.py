@@ -106,7 +106,7 @@ def _predicted(
     for sentence in changes.sentences():
         tell(sentence)
     if n_empty:
-        tell(f"Skipped {counted(n_empty, 'empty row')} or repeated header between the others.")
+        tell(f"Skipped {counted(n_empty, 'empty row')} between the others.")
     tell(f"Predicted {counted(n_rows, 'row')}.")
 
 

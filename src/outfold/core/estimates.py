@@ -36,8 +36,12 @@ class Estimate:
         return float(np.hypot(sampling, self.slack))
 
     def allowing_for(self, flattered: float) -> "Estimate":
-        """Given the score of what was chosen, on the very rows that chose it."""
-        return Estimate(self.score, self.deviations, max(0.0, flattered - self.score))
+        """Given the score of what was chosen, on the very rows that chose it.
+
+        Even a choice that gained nothing there has fitted about one row's worth of noise.
+        """
+        least = abs(self.score) / len(self.deviations)
+        return Estimate(self.score, self.deviations, max(least, flattered - self.score))
 
     def __sub__(self, other: "Estimate") -> "Estimate":
         return Estimate(self.score - other.score, self.deviations - other.deviations)

@@ -7,11 +7,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.metrics import get_scorer
+from sklearn.metrics import cohen_kappa_score, get_scorer
 
 from outfold.core.decisions import CONFUSION_SCORES, Decision
 from outfold.core.objectives import LOG, Objective, objective_for
-from outfold.core.scorer_names import is_an_error, is_for_classes, label_of, name_of, scorer_parts
+from outfold.core.scorer_names import (
+    is_an_error,
+    is_for_classes,
+    label_of,
+    name_of,
+    scorer_parts,
+    with_pos_label,
+)
 from outfold.core.tasks import (
     Classification,
     Regression,
@@ -92,6 +99,8 @@ class Metric:
         name = name_of(scoring)
         if name == "kappa" and callable(scoring) and getattr(task, "ranks", None) is None:
             name = None  # scikit-learn's own takes text labels in the order of the alphabet.
+        if name and callable(scoring) and task.role == "classifier" and not is_for_classes(name):
+            name = None  # Such as the MAE of numbered classes.
         if name and classes_compete(task):
             name = _FOR_MANY_CLASSES.get(name, name)
         metric = cls(task, name or scoring)
@@ -110,7 +119,8 @@ class Metric:
         labels = self.task.classes.tolist()
         if pos_label not in labels:
             raise ValueError(f"pos_label={pos_label!r} is not one of the classes {labels}.")
-        return replace(self, positive=labels.index(pos_label))
+        scoring = self.scoring if self.task.needs_codes else with_pos_label(self.scoring, pos_label)
+        return replace(self, scoring=scoring, positive=labels.index(pos_label))
 
     def in_users_units(self) -> Self:
         """This metric for predictions that are not logs, even if the model learnt the log."""
@@ -119,7 +129,6 @@ class Metric:
 
     def check(self, y: np.ndarray, weights: np.ndarray | None, X: Any) -> None:
         """Try the metric on this target, so that a wrong one fails before any fitting."""
-        named = isinstance(self.scoring, str)
         if isinstance(self.scoring, str):
             self._check_task(self.scoring)
         if refusal := self.refusal(y, "at position {}".format):
@@ -131,7 +140,7 @@ class Metric:
             good = Predictions(0.9 * truth + 0.1 * truth.mean(axis=0))
             score = self._by_scorer(y, good, weights, X)
         except (AttributeError, TypeError, ValueError) as error:
-            hint = "" if named else _SCORER_HINT
+            hint = _SCORER_HINT if self.may_read_features else ""
             raise ValueError(
                 f"scoring={self.scoring!r} does not suit this target: {error}{hint}"
             ) from error
@@ -162,7 +171,7 @@ class Metric:
         if name == "kappa" and getattr(self.task, "ranks", None) is None:
             raise ValueError(
                 "Quadratic kappa needs classes that have an order, and text has none. Give the "
-                "target as numbers, or as an ordered pandas Categorical."
+                "target as numbers or, in Python, as an ordered pandas Categorical."
             )
 
     @property
@@ -279,7 +288,10 @@ class Metric:
         self, y: np.ndarray, predicted: Predictions, weights: np.ndarray | None, X: Any
     ) -> float:
         task, named = self.task, isinstance(self.scoring, str)
-        if isinstance(task, Classification) and (named or self._needs_codes(task)):
+        is_kappa = (parts := scorer_parts(self.scoring)) and parts.function is cohen_kappa_score
+        if is_kappa and isinstance(task, Classification) and task.ranks is not None:
+            y, task = task.ranks[task.codes(y)], Classification(task.ranks)  # Not by the alphabet.
+        elif isinstance(task, Classification) and (named or self._needs_codes(task)):
             # Codes score many times as fast as text labels, and put the positive class at 1.
             y, task = task.codes(y), Classification(np.arange(len(task.classes)))
             if named and self.positive == 0:

@@ -6,7 +6,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 from scipy.special import expit, logit, xlogy
@@ -318,7 +318,7 @@ class TweedieDeviance(Objective):
         return {"objective": "tweedie", "tweedie_variance_power": self.power}
 
     def losses(self, predicted: np.ndarray, truth: np.ndarray) -> np.ndarray:
-        """Infinite where the prediction is not positive."""
+        """Infinite where the prediction is not positive, unless it is 0 and right."""
         mean, power = np.where(predicted > 0, predicted, 1.0), self.power
         if power == 1:
             half = xlogy(truth, truth / mean) - truth + mean
@@ -327,7 +327,9 @@ class TweedieDeviance(Objective):
         else:
             of_truth = truth ** (2 - power) / ((1 - power) * (2 - power))
             half = of_truth + mean ** (1 - power) * (mean / (2 - power) - truth / (1 - power))
-        return np.where(predicted <= 0, np.inf, 2 * half)
+        return np.where(
+            predicted > 0, 2 * half, np.where((predicted == 0) & (truth == 0), 0, np.inf)
+        )
 
     def training_losses(self, raw: np.ndarray, truth: np.ndarray) -> np.ndarray:
         return self.losses(LOG.apply(raw.astype(float)), truth.astype(float)) / 2
@@ -440,7 +442,7 @@ def objective_for(task: Task, scorer_name: str) -> Objective | None:
     stem, _, number = scorer_name.partition(":")
     for each in OBJECTIVES:
         if each.suits(task) and stem in (*each.exact_scorers, *each.serves):
-            return type(each)(*([float(number)] if number else []))
+            return cast(Any, type(each))(float(number)) if number else each
     return None
 
 

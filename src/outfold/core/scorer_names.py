@@ -115,6 +115,22 @@ def scorer_parts(scoring: Any) -> ScorerParts | None:
     )
 
 
+def takes_pos_label(scoring: Any) -> bool:
+    parts = scorer_parts(scoring)
+    return bool(parts and "pos_label" in inspect.signature(parts.function).parameters)
+
+
+def with_pos_label(scoring: Any, label: Any) -> Any:
+    """A scorer of labels from `make_scorer`, about this class. Any other stays as it is."""
+    parts = scorer_parts(scoring) if takes_pos_label(scoring) else None
+    if not (parts and parts.reads_labels) or parts.keywords.get("pos_label", 1) == label:
+        return scoring
+    keywords = parts.keywords | {"pos_label": label}
+    return metrics.make_scorer(
+        parts.function, greater_is_better=not parts.lower_is_better, **keywords
+    )
+
+
 def _name_of_text(text: str) -> str:
     name = text.strip().lower()
     stem, colon, number = (part.strip() for part in name.partition(":"))

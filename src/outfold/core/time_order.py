@@ -1,6 +1,7 @@
 """The order of the rows in time, and the gap that must lie between training and validation rows."""
 
 import datetime
+import re
 from contextlib import suppress
 from numbers import Real
 from typing import Any
@@ -64,7 +65,9 @@ def _length(gap: Any, name: Any, of_dates: bool) -> Any:
         return number
     if of_dates and number == 0:
         return np.timedelta64(0, "s")
-    if of_dates and number is None and isinstance(gap, str | datetime.timedelta | np.timedelta64):
+    is_length = isinstance(gap, str | datetime.timedelta | np.timedelta64)
+    may_be_months = isinstance(gap, str) and re.fullmatch(r"\d+ ?m", gap.strip())
+    if of_dates and number is None and is_length and not may_be_months:
         with suppress(ValueError):
             if (length := pd.Timedelta(gap)) >= pd.Timedelta(0):
                 return length.to_timedelta64()

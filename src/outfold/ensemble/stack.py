@@ -42,7 +42,7 @@ class Rival:
         return f"{self.role} ({self.name})" + ("" if self.combiner else ": not available")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Stack:
     """`members` holds, for each name, the refitted model or the fold models to average.
 
@@ -175,7 +175,7 @@ def for_one_table(model: Any) -> Any:
     return model
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class _Remembering(Stack):
     """Keeps the encoded table and the members' blocks, and shares them with its rivals."""
 

@@ -50,9 +50,8 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, texts: Any, max_length: int | None = None) -> Self:
-        splits = bool(
-            texts.iloc[:: 1 + len(texts) // 500].astype("str").str.contains(UNSPACED).any()
-        )
+        sample = pd.Series(texts).iloc[:: 1 + len(texts) // 500].astype("str")
+        splits = bool(sample.str[:1000].str.contains(UNSPACED).any())
         rows, tokens = _tokens(texts, splits, max_length)
         counts = np.bincount(tokens.indices.to_numpy(), minlength=len(tokens.dictionary))
         words = tokens.dictionary.filter(pa.array(counts > 1)).to_pylist()

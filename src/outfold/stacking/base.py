@@ -2,9 +2,7 @@
 
 import copy
 import warnings
-from collections.abc import Collection
-from dataclasses import replace
-from inspect import signature
+from collections.abc import Callable, Collection
 from numbers import Real
 from operator import attrgetter
 from typing import Any, ClassVar, Self
@@ -19,7 +17,7 @@ from outfold.core.dataset import Dataset, check_aligned
 from outfold.core.decisions import Threshold
 from outfold.core.folds import Fold
 from outfold.core.metrics import Metric
-from outfold.core.scorer_names import scorer_parts
+from outfold.core.scorer_names import scorer_parts, takes_pos_label
 from outfold.core.tasks import Classification, is_binary
 from outfold.ensemble.novelty import first_new
 from outfold.ensemble.result import FitResult
@@ -125,8 +123,7 @@ class StackModel(DrawingMixin, Model):
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
-        X = self._watched(X)
-        return self.stack_.predict(X)
+        return self._output(X, lambda stack, table: stack.predict(table))
 
     @property
     def schema_(self) -> Schema:  # type: ignore[override]
@@ -153,16 +150,13 @@ class StackModel(DrawingMixin, Model):
         self._check_fitted()
         return self.schema_.conform(X, type(self).__name__)
 
-    def _watched(self, X: Any) -> Any:
-        """`X` as it was at fit, with a warning if it has plainly changed."""
+    def _output(self, X: Any, call: Callable[[Stack, Any], np.ndarray]) -> np.ndarray:
+        """What the stack makes of `X`, with a warning if that has plainly changed."""
         X = self._conform(X)
+        output = call(self.stack_, X)
         if caution := self.result_.profile.range_caution(X):
             warnings.warn(caution, stacklevel=3)
-        return X
-
-    def _block(self, X: Any, method: str) -> np.ndarray:
-        X = self._watched(X)
-        return self.stack_.block(X, method)
+        return output
 
 
 class StackRegressor(RegressorMixin, StackModel):
@@ -184,13 +178,13 @@ class StackClassifier(ClassifierMixin, StackModel):
     @available_if(lambda self: self._offers("predict_proba"))
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict a probability for each class, in the order of `classes_`."""
-        block = self._block(X, "predict_proba")
+        block = self._output(X, lambda stack, table: stack.block(table, "predict_proba"))
         return self._class_task.probabilities(block)
 
     @available_if(lambda self: self._offers("decision_function"))
     def decision_function(self, X: Any) -> np.ndarray:
         """The blender's margins."""
-        block = self._block(X, "decision_function")
+        block = self._output(X, lambda stack, table: stack.block(table, "decision_function"))
         return block[:, 0] if block.shape[1] == 1 else block
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -206,7 +200,7 @@ class StackClassifier(ClassifierMixin, StackModel):
     @property
     def pos_label_(self) -> Any:
         if self.result_.targets:
-            return np.array([part.pos_label_ for part in parts_of(self).values()])
+            return np.array([part.pos_label_ for part in parts_of(self).values()], dtype=object)
         return self._class_task.classes[self._positive]
 
     @property
@@ -221,15 +215,16 @@ class StackClassifier(ClassifierMixin, StackModel):
         self._check_fitted()
         parts = parts_of(self)
         if self.result_.targets:
+            if np.size(value) not in (1, len(parts)):
+                raise ValueError(f"Give one threshold, or one for each of {len(parts)} targets.")
             for part, each in zip(parts.values(), np.broadcast_to(value, len(parts)), strict=True):
                 part.threshold_ = each
-            self.stack_ = replace(self.stack_, stacks={n: p.stack_ for n, p in parts.items()})  # type: ignore[call-arg]
         elif not (is_binary(self.stack_.task) and hasattr(self, "predict_proba")):
             raise ValueError("A threshold is for a model that gives probabilities of two classes.")
         elif not (isinstance(value, Real) and 0 <= float(value) <= 1):
             raise ValueError(f"A threshold is a probability, from 0 to 1, not {value!r}.")
-        else:
-            self.stack_ = replace(self.stack_, decision=Threshold(float(value), self._positive))
+        else:  # In place, since a model in `by_target_` shares its stack with the whole.
+            self.stack_.decision = Threshold(float(value), self._positive)
 
     @property
     def _positive(self) -> int:
@@ -278,11 +273,12 @@ class ChosenStack(StackModel):
                 "Fit one model for each, or use AutoStack or a Stacker."
             )
         metric = Metric.of(self.scoring, data.task)
-        metric.check(data.target, data.weights, data.X)
         if (pos_label := getattr(self, "pos_label", None)) is not None:
-            return data, metric.about(pos_label)
-        if is_binary(data.task) and not _names_its_class(self.scoring, data.task):
-            metric = replace(metric, positive=_default_positive(data, data.task, prefers_yes))
+            metric = metric.about(pos_label)
+        elif is_binary(data.task) and not _names_its_class(self.scoring, data.task):
+            position = _default_positive(data, data.task, prefers_yes)
+            metric = metric.about(data.task.classes.tolist()[position])
+        metric.check(data.target, data.weights, data.X)
         return data, metric
 
     def _surveyed(
@@ -312,11 +308,8 @@ def copies_notes(data: Dataset, folds: list[Fold]) -> list[str]:
 
 def _names_its_class(scoring: Any, task: Classification) -> bool:
     """Whether a scorer from `make_scorer` is about one class, by its own word or by default."""
-    parts = scorer_parts(scoring)
-    takes_label = parts and "pos_label" in signature(parts.function).parameters
-    return bool(
-        parts and takes_label and parts.keywords.get("pos_label", 1) in task.classes.tolist()
-    )
+    parts = scorer_parts(scoring) if takes_pos_label(scoring) else None
+    return bool(parts and parts.keywords.get("pos_label", 1) in task.classes.tolist())
 
 
 def _default_positive(data: Dataset, task: Classification, prefers_yes: bool) -> int:
@@ -334,12 +327,14 @@ class ChosenRegressor(StackRegressor, ChosenStack):
         They are conformal: they come from the stack's errors on rows that it was not trained on.
         A row with a new entity or a later date gets those of such rows.
         """
-        X = self._watched(X)
-        block, stack = self.stack_.block(X, "predict"), self.stack_
+        return self._output(X, lambda stack, table: self._interval(stack, table, coverage))
+
+    def _interval(self, stack: Stack, X: Any, coverage: float) -> np.ndarray:
         if self.result_.targets:
             raise ValueError("Intervals are for one target. Ask a model in `by_target_`.")
         if self.result_.held_out is None:
             raise ValueError("Intervals need clean rows. Fit again with `holdout` above 0.")
+        block = stack.block(X, "predict")
         interval = self.result_.held_out.interval(stack.task, block, coverage)
         new_rows = first_new(stack.novelties, to_pandas(X)) if stack.novelties else []
         for novelty, rows in zip(stack.novelties, new_rows, strict=True):

@@ -4,6 +4,7 @@ A copy on the other side of a split gives away its row's label. Rows that are eq
 not, since new rows will be equal to them just as often.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -127,19 +128,31 @@ def _exact_links(
     sizes = np.bincount(same)
     if n_rows - len(sizes) < _MIN_SHARE * n_rows or np.median(sizes) > _MAX_USUAL_COPIES:
         return none
-    # Copies must not vouch for themselves, so shares are of the distinct rows.
-    log_chance, agreement = np.zeros(len(distinct)), 0.0
-    for column in (*values, y):
-        codes = pd.factorize(column[distinct], use_na_sentinel=False)[0]
-        shares = (np.bincount(codes)[codes] - 0.5) / len(distinct)
-        log_chance, agreement = log_chance + np.log(shares), shares.mean()
-    rows = np.flatnonzero((log_chance < np.log(_RARE / len(distinct)))[same])
+    own, log_chance = sizes.astype(float), np.zeros(len(distinct))
+    for codes in (*_blocks(values[:, distinct]), pd.factorize(y[distinct])[0]):
+        shares = (np.bincount(codes, own)[codes] - own + 0.5) / n_rows  # Without a row's copies.
+        log_chance += np.log(shares)
+    agreement = shares.mean()
+    rows = np.flatnonzero((log_chance < np.log(_RARE / n_rows))[same])
     # Columns that depend on each other make rows look rarer than they are. But then the targets
     # of equal rows sometimes differ.
     agreeing, equal = (_count_pairs(each[rows]) for each in (same, same_features))
     if agreeing * (1 - agreement) <= _PREDICTABILITY * agreement * (equal - agreeing):
         return none
     return np.array([rows, distinct[same[rows]]])
+
+
+def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    """Codes for runs of columns with few combinations. They are often one, one-hot coded."""
+    block = np.zeros(values.shape[1], dtype=np.int64)
+    for column in values:
+        codes = pd.factorize(column, use_na_sentinel=False)[0]
+        both = pd.factorize(block * (codes.max() + 1) + codes)[0]
+        if both.max() > max(len(both) / 8, block.max()):
+            yield block
+            both = codes
+        block = both
+    yield block
 
 
 def _count_pairs(codes: np.ndarray) -> float:

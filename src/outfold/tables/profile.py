@@ -205,6 +205,9 @@ class Profile:
         changes.count_values(frame, unreadable)
         return changes.sentences()
 
+    def not_watching(self, names: Collection[Any]) -> Self:
+        return replace(self, watched=[name for name in self.watched if name not in names])
+
     def range_caution(self, X: Any) -> str | None:
         """A sentence, if a column that matters has hardly a value like those in training."""
         names = [name for name in self.watched if self._is_wholly_off(name, self._sample(X, name))]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from outfold.tables.association import Target, explained, level_means
 from outfold.tables.identifiers import are_whole, counter_step, words_of
+from outfold.tables.kinds import has_phrases
 
 ENTITY, TIME = "entity", "time"
 _MIN_ROWS = 40
@@ -20,7 +21,7 @@ _MIN_SHARE, _MIN_SHARE_OF_NUMBER = 0.1, 0.2
 _ENTITIES = (
     "customer|client|user|patient|subject|person|account|member|household|student|pupil|store|shop"
     "|device|machine|site|firm|company|hospital|school|player|host|participant|employee|driver"
-    "|seller|vendor"
+    "|seller|vendor|name"
 )
 _ENTITY_NAME = re.compile(
     rf"(^| )(id|uuid|guid)$|^({_ENTITIES})( ?(id|no|nr|nbr|num|number|name|code|key))?$"
@@ -97,6 +98,8 @@ def _as_entity(
     # A category has a few common levels. An entity has many, of a few rows each.
     has_many = len(counts) >= max(_MIN_LEVELS, min(len(codes) / 25, 1.5 * len(codes) ** 0.5))
     if not (is_named or has_many) or counts.max() > 0.3 * len(codes):
+        return None
+    if not is_named and has_phrases(column):  # Its words will serve a new level too.
         return None
     share = explained(codes[known], scores)
     if is_named:

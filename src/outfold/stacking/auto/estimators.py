@@ -83,6 +83,7 @@ class AutoStack(ChosenStack):
         max_length = max_text_length(frame[texts], self.time_budget)
         encoder, encoded = rules.encode(frame, profile, max_length)
         raw, recurring = self._surveyed(raw, profile, rules.columns)
+        profile = profile.not_watching([*recurring, rules.exposure])
         targets = {n: (replace(data, units=raw.units), m) for n, (data, m) in targets.items()}
         quantiles = self._quantiles(next(iter(targets.values()))[0], len(targets))
 
@@ -101,6 +102,10 @@ class AutoStack(ChosenStack):
         fitted: dict[Goal, tuple[Stack, FitResult]] = {}
         with pool:
             for number, (data, metric) in enumerate(goals):
+                if number == len(targets) and rules.exposure is not None:
+                    # A count's quantiles are not proportional to its exposure. It is a feature.
+                    rules = replace(rules, exposure=None)
+                    encoder, encoded = rules.encode(frame, profile, max_length)
                 now, own = time.perf_counter(), rules.imposed(encoder, encoded, metric)
                 end = now + (started + seconds - now) / (len(goals) - number)
                 training = AutoTraining(self, profile, encoder, own, folds, pool, seed, recurring)
@@ -184,6 +189,7 @@ class AutoStack(ChosenStack):
         if n_targets > 1:
             raise ValueError("quantiles are for one target. Fit one model for each.")
         ordered = sorted(set(map(float, levels)))
+        raw = raw if self.exposure_column is None else replace(raw)  # Then no stack is shared.
         return {level: (raw, Metric.of(f"quantile:{level!r}", raw.task)) for level in ordered}
 
     def _profile(self, frame: pd.DataFrame, targets: list[Dataset], rules: Constraints) -> Profile:
@@ -299,10 +305,10 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
             >>> model.fit(X, y).predict_quantiles(X[:3]).columns.tolist()
             [0.1, 0.9]
         """
-        table = self._conform(X)
+        self._check_fitted()
         if not self.result_.quantiles:
             raise ValueError("This model has no quantiles. Fit it with quantiles=[0.1, 0.9], say.")
-        values = self.stack_.predict_quantiles(table)
+        values = self._output(X, Stack.predict_quantiles)
         return pd.DataFrame(values, index=row_labels(X), columns=list(self.result_.quantiles))
 
     quantile_scores_ = from_result("quantile_scores")

@@ -77,6 +77,7 @@ class StackSearch(ChosenStack):
         classes = self._role == "classifier"
         profile = profile or Profile.as_stored(data.X, data.target, classes, self.time_column)
         data, recurring = self._surveyed(data, profile)
+        profile = profile.not_watching(recurring)
         rows = divide_rows(data, validation, self.cv, self.selection_cv, self.holdout, seed)
 
         # Under a budget, the fold models stand in for a refit that there is no time for.

@@ -43,6 +43,7 @@ class Sheet:
     header: Sequence[str]
     separator: str | None = None
     plain_utf8: bool = True  # Not so in a file from a spreadsheet.
+    repeated_headers: int = 0
 
 
 def rows_per_piece(n_columns: int) -> int:

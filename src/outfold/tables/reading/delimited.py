@@ -51,8 +51,8 @@ class Layout:
     problems: list[str]
 
     def sheet(self, body: pd.DataFrame) -> Sheet:
-        body = without_headers(body, self.names)
-        return Sheet(body, self.names, self.dialect.separator, self.plain_utf8)
+        rows, separator = without_headers(body, self.names), self.dialect.separator
+        return Sheet(rows, self.names, separator, self.plain_utf8, len(body) - len(rows))
 
 
 def find_layout(data: Content, options: Options) -> Layout:
@@ -99,6 +99,7 @@ def split_rows(
 
     def noted() -> Iterator[str]:
         for each in lines:
+            each = each.removeprefix("\N{BYTE ORDER MARK}")  # Each of joined files may have one.
             row_lines.append(each)
             yield each
 
@@ -165,6 +166,8 @@ def _split_quickly(
 ) -> pd.DataFrame | None:
     """Split with Arrow, if every line is exactly one row of the right width."""
     dialect = layout.dialect
+    if utf8.find(codecs.BOM_UTF8, 1) >= 0:
+        utf8 = utf8[:].replace(b"\n" + codecs.BOM_UTF8, b"\n")
     has_quotes = utf8.find(dialect.quote.encode()) >= 0
     if has_quotes and utf8.find(f"{dialect.separator} {dialect.quote}".encode()) >= 0:
         return None  # Arrow does not see a quote that follows a space.

@@ -119,7 +119,8 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
     """Read a column as the expected kind. `stripped` says that `as_text` has been applied."""
     if expected.kind == "date" and types.is_datetime64_any_dtype(series):
         in_utc = pd.to_datetime(series, utc=True).dt.tz_localize(None)
-        has_zone = series.dt.tz is not None or is_converted(series)
+        zone = getattr(getattr(series.dtype, "pyarrow_dtype", series.dtype), "tz", None)
+        has_zone = zone is not None or is_converted(series)
         return _in_zone(Column(in_utc.astype(DATE_DTYPE), ColumnFormat("date")), has_zone, expected)
     if expected.kind == "boolean" and series.dtype == bool:
         return Column(series, ColumnFormat("boolean"))

@@ -101,11 +101,10 @@ def without_headers(body: pd.DataFrame, header: Sequence[str]) -> pd.DataFrame:
     """Drop the copies of the header that joined files leave. In one column, a copy may be data."""
     named = [(at, name) for at, name in enumerate(header[: body.shape[1]]) if name.strip()]
     copies = body
-    for at, name in named[::-1]:  # A byte order mark may lead the first.
+    for at, name in named:
         if len(named) < 2 or not len(copies):
             return body
-        marked = "\N{BYTE ORDER MARK}"
-        copies = copies[copies.iloc[:, at].isin([name, marked + name, f'{marked}"{name}"'])]
+        copies = copies[copies.iloc[:, at].isin([name])]
     return body.drop(index=copies.index) if named else body
 
 

@@ -34,7 +34,7 @@ class Reading:
             each column that had any.
         ways: The decimal mark, or whether the day comes first, for each column in which that is
             known. In a later file it may differ from the remembered one in `formats`.
-        empty_rows: How many empty rows or repeated headers between the others were dropped.
+        empty_rows: How many empty rows between the others were dropped.
     """
 
     frame: pd.DataFrame
@@ -45,8 +45,8 @@ class Reading:
     empty_rows: int
 
     @classmethod
-    def of(cls, cells: pd.DataFrame, separator: str | None, reader: ColumnReader) -> Self:
-        columns = reader.read(cells, separator)
+    def of(cls, cells: pd.DataFrame, sheet: Sheet, reader: ColumnReader) -> Self:
+        columns = reader.read(cells, sheet.separator)
         # A copy, since Arrow's memory cannot be written to.
         frame = pd.DataFrame({name: column.values for name, column in columns.items()}, copy=True)
         found = {name: column.format for name, column in columns.items()}
@@ -62,7 +62,7 @@ class Reading:
             cells=cells.reset_index(drop=True),
             formats=found | kept,
             ways={name: format.way for name, format in found.items() if format.way is not None},
-            empty_rows=count_empty_rows(cells, separator),
+            empty_rows=max(0, count_empty_rows(cells, sheet.separator) - sheet.repeated_headers),
             unreadable={
                 name: len(column.misfits)
                 for name, column in columns.items()
@@ -134,7 +134,7 @@ def read_file(path: str | os.PathLike[str], **options: Any) -> Reading:
         sheet = Source(Path(path).expanduser(), given).whole()
         cells = name_columns(sheet, given.formats, given)
         check_rows(len(cells))
-        reading = Reading.of(cells, sheet.separator, ColumnReader(given))
+        reading = Reading.of(cells, sheet, ColumnReader(given))
         find_totals_row(ends_of(reading.frame.set_axis(cells.index)), [reading.frame], given)
         given.refuse_problems()
         return reading
@@ -179,7 +179,7 @@ class Pieces:
             self.separator, self.plain_utf8 = opening[0].separator, opening[0].plain_utf8
             if len(opening) == 1:  # A pipe can be read only once.
                 cells = name_columns(opening[0], self._names, given)
-                self._only = Reading.of(cells, self.separator, self._reader)
+                self._only = Reading.of(cells, opening[0], self._reader)
                 ends = ends_of(self._only.frame.set_axis(cells.index))
             else:
                 ends = self._survey(chain(opening, sheets))
@@ -199,7 +199,7 @@ class Pieces:
         last_row = None
         for sheet in self._sheets():
             cells = name_columns(sheet, self._names, self._reader.options)
-            reading = Reading.of(cells, self.separator, self._reader)
+            reading = Reading.of(cells, sheet, self._reader)
             if last_row is not None:
                 seam = count_empty_rows(pd.concat([last_row, cells.iloc[:1]]), self.separator)
                 reading = replace(reading, empty_rows=reading.empty_rows + seam)

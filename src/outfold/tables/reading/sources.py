@@ -146,6 +146,7 @@ def read_workbook(data: bytes, options: Options) -> Sheet:
         pd.DataFrame({at: _typed(cells) for at, cells in body.items()}),
         head.get(header_row, []),
         plain_utf8=False,
+        repeated_headers=len(below) - len(body),
     )
 
 

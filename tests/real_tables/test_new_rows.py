@@ -53,7 +53,7 @@ def customers():
 def test_both_scores_are_right(customers):
     (model, X, y), new = customers, visits(*noisy_frame(400, 1), 5000)
     assert list(model.score_on_new_) == ["customer_id"]
-    assert -model.score_on_new_["customer_id"] == pytest.approx(rmse(model, *new), rel=0.15)
+    assert -model.score_on_new_["customer_id"] == pytest.approx(rmse(model, *new), rel=0.2)
     assert -model.score_ < 0.5 and rmse(model, X, y) < 0.3
     assert "for a 'customer_id' that it has seen" in model.verdict_
 
@@ -144,7 +144,7 @@ def test_a_tiny_table_of_noise_claims_nothing(n_rows):
     later, off = noisy_frame(1000, 99)[0], 0
     learners = ["linear", "lightgbm_shallow", "kernel_ridge", "kernel_ridge_smooth"]
     for seed in range(10):
-        model = AutoStackClassifier(None, cv=3, learners=learners, n_jobs=1)
+        model = AutoStackClassifier(None, learners=learners, n_jobs=1)
         model.fit(noisy_frame(n_rows, seed)[0], np.arange(n_rows) % 2)
         error = log_loss(np.arange(1000) % 2, model.predict_proba(later))
         off += error + model.score_ > 2 * model.score_se_

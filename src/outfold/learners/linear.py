@@ -23,6 +23,7 @@ _MAX_RAMP_CELLS = 30e6
 _TOP_FOR_PAIRS = 9
 _TOP_FOR_TRIPLES = 6
 _MANY_LEVELS = 20
+_IS_THE_TIME = 0.9  # A correlation with the rows' order.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,6 +43,10 @@ class LinearModel(Learner):
         n_bins = min(self.n_bins, _MAX_RAMP_CELLS / (table.numbers.size + 1))
         ramps = Ramps.fit(table.numbers, max(1, int(n_bins)) if table.shape[1] < 200 else 1)
         return LinearDesign(Scaling.fit(table.numbers), ramps, table.levels.max(axis=0) + 1)
+
+    def first_guess(self, rows: Sample, dense: np.ndarray) -> np.ndarray:
+        """The coefficients of the dense inputs to start from."""
+        return np.zeros(dense.shape[1])
 
     def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Linear:
         design, start, objective = self.design(rows.table), rows.constant(), rows.objective
@@ -67,8 +72,9 @@ class LinearModel(Learner):
         def improves(model: Linear) -> bool:
             return stopping.improves(next(steps), model.output(*held_out) if held_out else None)
 
-        zeros, steps = np.zeros(shape).ravel(), count()
-        best = model_at(zeros)
+        first, steps = np.zeros(shape), count()
+        best = model_at(first)
+        first[: dense.shape[1], 0] = self.first_guess(rows, dense)
 
         def keep_best(intermediate_result: Any) -> None:
             nonlocal best
@@ -81,7 +87,7 @@ class LinearModel(Learner):
         options = {"maxiter": _MAX_STEPS, "maxcor": 5, "ftol": 1e-6}
         minimize(
             loss_and_gradient,
-            zeros,
+            (first / units).ravel(),
             jac=True,
             method="L-BFGS-B",
             bounds=_monotone_bounds(design, rows.table.directions, shape[0]),
@@ -132,3 +138,16 @@ class TrendLinear(LinearModel):
 
     def design(self, table: EncodedTable) -> LinearDesign:
         return replace(super().design(table), extrapolates=True)
+
+    def first_guess(self, rows: Sample, dense: np.ndarray) -> np.ndarray:
+        """The trend, which a fit that stops early would leave to ramps that end with the rows."""
+        guess, times = np.zeros(dense.shape[1]), rows.data.times
+        numbers = dense[:, 1 : 1 + rows.table.numbers.shape[1]]
+        if times is None or not numbers.size:
+            return guess
+        centred, order = numbers - numbers.mean(axis=0), times - times.mean()
+        energy = np.einsum("ij,ij->j", centred, centred) + 1e-12
+        agreement = (order @ centred) ** 2 / energy
+        if agreement[at := agreement.argmax()] > _IS_THE_TIME**2 * (order @ order):
+            guess[1 + at] = centred[:, at] @ rows.linear_truth[:, 0] / energy[at]
+        return guess

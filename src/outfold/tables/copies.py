@@ -126,14 +126,16 @@ def _exact_links(
 ) -> np.ndarray:
     none, n_rows = np.empty((2, 0), dtype=int), len(y)
     sizes = np.bincount(same)
-    if n_rows - len(sizes) < _MIN_SHARE * n_rows or np.median(sizes) > _MAX_USUAL_COPIES:
+    are_categories = same_features.max() < _MIN_ROWS / 2 or np.median(sizes) > _MAX_USUAL_COPIES
+    if are_categories or n_rows - len(sizes) < _MIN_SHARE * n_rows:
         return none
     own, log_chance = sizes.astype(float), np.zeros(len(distinct))
     for codes in (*_blocks(values[:, distinct]), pd.factorize(y[distinct])[0]):
         shares = (np.bincount(codes, own)[codes] - own + 0.5) / n_rows  # Without a row's copies.
         log_chance += np.log(shares)
     agreement = shares.mean()
-    rows = np.flatnonzero((log_chance < np.log(_RARE / n_rows))[same])
+    is_rare = (log_chance < np.log(_RARE / n_rows)) & (sizes <= max(_MAX_USUAL_COPIES, n_rows / 8))
+    rows = np.flatnonzero(is_rare[same])
     # Columns that depend on each other make rows look rarer than they are. But then the targets
     # of equal rows sometimes differ.
     agreeing, equal = (_count_pairs(each[rows]) for each in (same, same_features))

@@ -14,6 +14,7 @@ nav:
   - Topics:
       - Metrics, quantiles and constraints: metrics.md
       - Leaks and honest scores: honest-scores.md
+      - Copies, counters and changed columns: real-tables.md
       - Groups and time: groups-and-time.md
       - Reading files: reading-files.md
       - The report: report.md

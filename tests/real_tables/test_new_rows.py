@@ -149,3 +149,12 @@ def test_a_tiny_table_of_noise_claims_nothing(n_rows):
         error = log_loss(np.arange(1000) % 2, model.predict_proba(later))
         off += error + model.score_ > 2 * model.score_se_
     assert off <= 2
+
+
+def test_entities_of_one_row_show_the_stack_itself_on_new_ones():
+    (X, y), rng = noisy_frame(1500, 0), np.random.default_rng(0)
+    who = np.r_[np.arange(1200) // 8, 1000 + np.arange(300)]
+    y = y + rng.normal(0, 2, 2000)[who]
+    model = AutoStackRegressor(**QUICK | {"learners": ["kernel_ridge"]}).fit(X.assign(user=who), y)
+    expected = np.sqrt(np.mean((model.oof_["kernel_ridge"] - y)[1200:] ** 2))
+    assert -model.score_on_new_["user"] == pytest.approx(expected)

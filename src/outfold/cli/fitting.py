@@ -40,6 +40,7 @@ from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegre
 from outfold.stacking.base import parts_of
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.storage.model_file import save
+from outfold.tables.text import TEXT
 from outfold.tables.writing import check_ending, check_writable
 from outfold.transformers.all_numbers import AllNumbers
 
@@ -244,9 +245,9 @@ def _trial_rows(data: Dataset, kinds: Mapping[Any, str]) -> Dataset:
         # Most models would take a zipcode for a quantity, without complaint.
         if (
             kinds[name] == "category"
-            and column.dropna().astype("str").str.fullmatch(r"[\d.]+").all()
+            and column.dropna().astype(TEXT).str.fullmatch(r"[\d.]+").all()
         ):
-            trial.X[name] = "level " + column.astype("str")
+            trial.X[name] = "level " + column.astype(TEXT)
     return trial
 
 

@@ -25,6 +25,7 @@ from outfold.tables.reading.cells import (
 )
 from outfold.tables.reading.formats import guess_kind
 from outfold.tables.schema import require_columns
+from outfold.tables.text import TEXT
 
 # Among classes, these four may be real answers.
 NO_LABEL = frozenset(
@@ -67,7 +68,7 @@ class LabelledRows:
     def groups(self, name: str) -> pd.Series:
         """Letter case never parts a group: to join two is harmless, but to split one leaks."""
         column = self.complete_column(name, "group")
-        return map_distinct(column, level_spelling, "str") if column.dtype == "str" else column
+        return map_distinct(column, level_spelling, TEXT) if column.dtype == TEXT else column
 
     def check_exposure(self, name: str) -> None:
         column = self.complete_column(name, "exposure")
@@ -90,7 +91,7 @@ class LabelledRows:
 def _has_label(table: Reading, target: str, classes: Collection[object]) -> np.ndarray:
     values = table.frame[target]
     known = np.isfinite(values) if values.dtype.kind == "f" else values.notna()
-    no_label = values.isin(NO_LABEL.difference(classes)) & (values.dtype == "str")
+    no_label = values.isin(NO_LABEL.difference(classes)) & (values.dtype == TEXT)
     known &= ~no_label
     if not known.any():
         raise ValueError(f"No row has a value of the target {target!r}.")
@@ -204,7 +205,7 @@ def _named_columns(options: FitOptions) -> list[str]:
 
 def _refuse_words_among_numbers(target: pd.Series) -> None:
     """One word such as "pending" must not turn quantities into classes."""
-    if target.dtype != "str" or guess_kind(target) != "number":
+    if target.dtype != TEXT or guess_kind(target) != "number":
         return
     is_number = ColumnFormat("number").parse(target).notna()
     if target[is_number].nunique() > 1 and not is_number.all():

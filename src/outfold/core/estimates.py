@@ -1,6 +1,5 @@
 """Scores with their sampling error, so that two models on the same rows can be told apart."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +8,7 @@ import pandas as pd
 from outfold.core.dataset import Dataset
 from outfold.core.metrics import Metric, Predictions
 from outfold.core.tasks import is_binary
+from outfold.guest import caught_warnings
 from outfold.tables.containers import take_rows
 
 _PARTS = 12
@@ -99,8 +99,7 @@ def _jackknife(metric: Metric, data: Dataset, predicted: Predictions) -> np.ndar
     independent = _independent_parts(data)
     part = (np.random.default_rng(0).permutation(independent.max() + 1) % _PARTS)[independent]
     scores = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A part may hold the only row of a class.
+    with caught_warnings():  # A part may hold the only row of a class.
         for number in np.unique(part):
             rows = np.flatnonzero(part != number)
             X = None if isinstance(metric.scoring, str) else take_rows(data.X, rows)

@@ -1,7 +1,6 @@
 """Splits that respect classes, groups and time order."""
 
 import copy
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import pairwise
@@ -16,6 +15,7 @@ from sklearn.model_selection import GroupKFold, KFold, StratifiedGroupKFold, Str
 from outfold.core.dataset import Dataset
 from outfold.core.tasks import Classification
 from outfold.core.time_order import time_order
+from outfold.guest import caught_warnings
 from outfold.tables.containers import Rows
 
 # Past this, groups are small enough to balance by chance, and stratifying them takes seconds.
@@ -106,9 +106,7 @@ def split(data: Dataset, n_folds: int, seed: int) -> list[Fold]:
     else:
         stratify &= groups.max() < _MAX_STRATIFIED_GROUPS
         splitter = StratifiedGroupKFold if stratify else GroupKFold
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The least populated class")
-        warnings.filterwarnings("ignore", "The number of unique classes")
+    with caught_warnings("The least populated class|The number of unique classes"):
         pairs = splitter(n_folds, shuffle=True, random_state=seed).split(
             data.target, classes, groups
         )
@@ -199,9 +197,8 @@ def _pairs(cv: Any, data: Dataset, seed: int) -> Iterator[Any]:
     splitter = copy.deepcopy(cv)
     if getattr(splitter, "random_state", 0) is None and getattr(splitter, "shuffle", True):
         splitter.random_state = seed
-    with warnings.catch_warnings():
-        # `_check_fold` refuses a splitter that ignores groups, if it does part any.
-        warnings.filterwarnings("ignore", "The groups parameter is ignored")
+    # `_check_fold` refuses a splitter that ignores groups, if it does part any.
+    with caught_warnings("The groups parameter is ignored"):
         return iter(list(splitter.split(data.X, data.target, data.groups)))
 
 

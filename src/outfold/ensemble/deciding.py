@@ -1,6 +1,5 @@
 """Tuning the rule that turns probabilities into classes, for a metric on labels such as F1."""
 
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TypeVar
@@ -16,6 +15,7 @@ from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import LOGIT
 from outfold.core.tasks import Classification
 from outfold.ensemble.combiners import Calibration
+from outfold.guest import caught_warnings
 
 Gain = Callable[[Decision], float]
 Rule = TypeVar("Rule", bound=Decision)
@@ -150,6 +150,5 @@ def _best(gain: Gain, rules: Iterable[Rule]) -> Rule:
 
 
 def _score(metric: Metric, data: Dataset, predicted: Predictions) -> float:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # An extreme rule predicts one class only.
+    with caught_warnings():  # An extreme rule predicts one class only.
         return metric.score(data.target, predicted, data.weights, data.X)

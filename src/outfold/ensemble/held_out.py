@@ -9,7 +9,7 @@ from outfold.core.dataset import Dataset
 from outfold.core.tasks import Task
 from outfold.tables.containers import Rows
 
-_MAX_ROWS = 50_000
+MAX_HELD_ROWS = 50_000
 _MAX_BANDS = 5
 # A band should have about this many errors outside its interval.
 _MISSES_PER_BAND = 40
@@ -26,7 +26,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, data: Dataset, rows: Rows, block: np.ndarray) -> Self:
-        kept = np.sort(np.random.default_rng(0).permutation(len(rows))[:_MAX_ROWS])
+        kept = np.sort(np.random.default_rng(0).permutation(len(rows))[:MAX_HELD_ROWS])
         if data.weights is not None:
             kept = kept[data.weights[rows[kept]] > 0]
         weights = None if data.weights is None else data.weights[rows[kept]]

@@ -1,6 +1,5 @@
 """A user's own estimator on top of the members: what it is given, and that all of it arrives."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -16,6 +15,7 @@ from outfold.core.tasks import Task
 from outfold.ensemble.combiners import Blocks, Combiner
 from outfold.ensemble.oof_table import column_names_for
 from outfold.execution.jobs import MemberRun
+from outfold.guest import caught_warnings
 from outfold.members.fitting import FittedEstimator
 from outfold.members.introspection import clone_estimator, nested_estimators
 from outfold.members.member import Member
@@ -126,8 +126,7 @@ def check_predictions_arrive(meta: Member, meta_input: MetaInput, data: Dataset)
         for name in meta_input.members
     }
     head = clone_estimator(meta.estimator[:-1])
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with caught_warnings():
         try:
             head.fit(meta_input.table(sample.X, good), sample.y)
             before, after = (

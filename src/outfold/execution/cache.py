@@ -56,9 +56,10 @@ class Cache:
             if data not in self._digests:
                 self._digests[data] = fingerprint(data)
             if member not in self._digests:
-                self._digests[member] = fingerprint(replace(member, name="", title=""))
+                self._digests[member] = fingerprint(replace(member, name="", title=""), True)
         budget = None if job.allowance is None else self._budget
-        work = job.train, job.test, job.view, job.keep_model, job.config, budget
+        view = job.view and fingerprint(job.view, follows_paths=True)
+        work = job.train, job.test, view, job.keep_model, job.config, budget
         return fingerprint((self._environment, self._digests[data], self._digests[member], work))
 
     def _write(self, path: Path, outcome: Outcome, job: Job) -> None:

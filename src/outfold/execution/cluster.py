@@ -138,8 +138,10 @@ class Cluster:
             self._hung.discard(address)  # On a fixed port, it is back under the same address.
 
     def _wait_for_workers(self) -> None:
-        end = time.perf_counter() + _SECONDS_FOR_A_WORKER
+        end, demand = time.perf_counter() + _SECONDS_FOR_A_WORKER, None
         while self.alive and not self._threads():
+            # An adaptive cluster starts a worker only for a task that is waiting.
+            demand = demand or self._client.submit(int, pure=False)
             if time.perf_counter() > end:
                 raise ConnectionError("The Dask cluster has no workers. Start one: `dask worker`.")
             self._changed.wait(_POLL_SECONDS)

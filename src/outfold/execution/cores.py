@@ -1,18 +1,19 @@
-"""How many of this machine's cores a fit may use."""
+"""How many of this machine's cores a fit may use, and how many workers its memory has room for."""
 
 import multiprocessing
 import os
-import sys
+import re
 import threading
-from contextlib import AbstractContextManager
-from functools import lru_cache
+from contextlib import suppress
 from numbers import Integral
-from typing import Any
+from pathlib import Path
 
 import joblib
-from threadpoolctl import ThreadpoolController
 
 OWN_THREADS = "outfold"  # Starts the name of each thread that has been given one core.
+CGROUPS, OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+# A process with its imports done, and the copies of its rows that a typical fit makes.
+_PROCESS_BYTES, _COPIES = 300 * 2**20, 4
 
 
 def usable_cores(n_jobs: int | None) -> int:
@@ -31,19 +32,28 @@ def _share_of_machine() -> int:
         return 1
     if multiprocessing.parent_process():
         # In someone else's pool, as under GridSearchCV. joblib puts a worker's share here.
-        return int(os.environ.get("OMP_NUM_THREADS", 1))
+        share = re.match(r"\s*(\d+)", os.environ.get("OMP_NUM_THREADS", ""))  # It may be "2,1".
+        return min(int(share[1]), int(joblib.cpu_count())) if share else 1
     in_joblib_thread = threading.current_thread() is not threading.main_thread() and bool(
         joblib.parallel.get_active_backend()[0].nesting_level
     )
     return 1 if in_joblib_thread else int(joblib.cpu_count())
 
 
-def limited_threads(threads: int) -> AbstractContextManager[Any]:
-    """Cap the threads of BLAS and OpenMP."""
-    return _thread_pools(len(sys.modules)).limit(limits=threads)
+def fits_at_once(table_bytes: float) -> float:
+    """How many fits of such a table a container's memory limit has room for, beside the caller."""
+    room = memory_limit() - _PROCESS_BYTES - 2 * table_bytes
+    return max(1, room / (_PROCESS_BYTES + _COPIES * table_bytes))
 
 
-@lru_cache(maxsize=1)
-def _thread_pools(n_modules: int) -> ThreadpoolController:
-    """Finding the native libraries takes milliseconds, so look again only after an import."""
-    return ThreadpoolController()
+def memory_limit() -> float:
+    """The tightest limit on this process's control group or those above it, in either version."""
+    limits = [float("inf")]
+    with suppress(OSError):
+        for line in OWN_CGROUPS.read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = {"": "memory.max", "memory": "memory.limit_in_bytes"}.get(controller)
+            for folder in (Path(group), *Path(group).parents) if name else ():
+                with suppress(OSError, ValueError):  # There is no such file, or it says "max".
+                    limits.append(int(Path(f"{CGROUPS}/{controller}{folder}/{name}").read_text()))
+    return min(limits)

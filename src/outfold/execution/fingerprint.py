@@ -7,14 +7,16 @@ everything that it refers to, so that an edit in a notebook shows.
 import dis
 import hashlib
 import importlib.util
+import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import metadata
+from itertools import islice
 from operator import attrgetter
-from pathlib import Path
+from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -38,24 +40,31 @@ _BOOKKEEPING = {
     *("__firstlineno__", "__abstractmethods__", "_abc_impl", "__annotate_func__"),
 }
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C.
+_MAX_FILES = 20_000
 _HIDDEN_LOOKUPS = {"globals", "eval", "exec", "__import__", "import_module"}
 
 
-def fingerprint(value: Any) -> str:
-    """Raises for a value whose content cannot be seen, such as an open connection."""
-    return _Digest().of(value).hex()
+def fingerprint(value: Any, follows_paths: bool = False) -> str:
+    """Raises for a value whose content cannot be seen, such as an open connection.
+
+    With `follows_paths`, a path or a text that names a file or a folder stands for its content too.
+    """
+    return _Digest(follows_paths).of(value).hex()
 
 
 class _Digest:
     """Pickle's bytes will not do: they depend on which equal objects happen to be shared."""
 
-    def __init__(self) -> None:
+    def __init__(self, follows_paths: bool) -> None:
+        self._follows_paths = follows_paths
         # Each value is kept beside its digest, so that no other takes its id.
         self._known: dict[int, tuple[bytes, Any]] = {}
         self._depth = self._n_codes = 0
 
     def of(self, value: Any) -> bytes:
         kind = type(value)
+        if self._follows_paths and (kind is str or isinstance(value, PurePath)):
+            return _hashed(ascii(value).encode(), *_content_at(value))
         if kind in _ATOMS:
             return _hashed(ascii(value).encode())
         if kind is bytes:
@@ -75,6 +84,28 @@ class _Digest:
         return self._known[id(value)][0]
 
 
+def _content_at(name: str | PurePath) -> list[bytes]:
+    """A file's digest, or a line for each file in a folder. "." and "/" are more often marks."""
+    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for "~x".)
+    if not os.path.exists(path) or (isinstance(name, str) and not re.search(r"\w", name)):  # noqa: PTH110
+        return []
+    if path.is_file():
+        with path.open("rb") as file:
+            return [hashlib.file_digest(file, "sha256").digest()]
+    files = list(islice(path.rglob("*"), _MAX_FILES + 1))
+    if len(files) > _MAX_FILES:
+        raise TypeError(f"the folder {str(name)!r} holds too many files to check")
+    stats = ((f, f.stat()) for f in sorted(files) if f.is_file() and f.suffix != ".pyc")
+    return [
+        ascii((f, each.st_size, each.st_mtime_ns, each.st_ctime_ns)).encode() for f, each in stats
+    ]
+
+
+def _names(*names: Any) -> bytes:
+    """Names of attributes and code, in a form that is never taken for a path."""
+    return ascii(names).encode()
+
+
 def _hashed(*pieces: Any) -> bytes:
     digest = hashlib.sha256()
     for piece in pieces:
@@ -89,7 +120,7 @@ def _parts(value: Any) -> Any:
     if kind in (list, tuple, set, frozenset):
         return value
     if kind is dict:
-        return [part for pair in value.items() for part in pair]
+        return [p for k, v in value.items() for p in (_names(k) if type(k) is str else k, v)]
     if kind is np.ndarray:
         return value.shape, _cells(pd.Series(value.ravel(), dtype=object))
     if kind is pd.DataFrame:
@@ -147,18 +178,29 @@ def _reduced(value: Any) -> list[Any]:
 def identity_of(code: Code) -> list[Any]:
     if isinstance(code, CodeType):
         arguments = code.co_argcount, code.co_kwonlyargcount, code.co_flags, code.co_varnames
-        return [code.co_code, code.co_consts, code.co_names, code.co_exceptiontable, arguments]
+        return [
+            code.co_code,
+            code.co_consts,
+            code.co_exceptiontable,
+            _names(code.co_names, arguments),
+        ]
     if isinstance(code, ModuleType):
         content = {} if _is_library(code.__name__) else vars(code)
         named = [(key, value) for key, value in content.items() if not key.startswith("__")]
-        return [code.__name__, _stamp(code.__name__), sorted(named)]
-    name = [code.__module__, code.__qualname__, _stamp(code.__module__)]
+        return [_names(code.__name__), _stamp(code.__name__), dict(sorted(named))]
+    name = [_names(code.__module__, code.__qualname__), _stamp(code.__module__)]
     if isinstance(code, FunctionType):
         return name if _is_published(code) else [*name, *_function(code)]
     if _is_published(code):
         return [*name, code.__bases__, patches_of(code)]
     members = sorted(item for item in vars(code).items() if item[0] not in _BOOKKEEPING)
-    return [*name, type(code), code.__bases__, members, list(vars(code).get("__annotations__", ()))]
+    return [
+        *name,
+        type(code),
+        code.__bases__,
+        dict(members),
+        _names(*vars(code).get("__annotations__", ())),
+    ]
 
 
 def environment() -> list[Any]:

@@ -2,9 +2,8 @@
 
 import time
 import traceback
-import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ from sklearn import config_context, get_config
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold
 from outfold.core.metrics import OOFColumn
-from outfold.execution.cores import limited_threads
+from outfold.guest import caught_warnings, limited_threads, seeded_generator
 from outfold.members.boosters import booster_of
 from outfold.members.fitting import FittedMember, Stop
 from outfold.members.introspection import nested_estimators
@@ -93,13 +92,12 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
     if job.member.is_built_in:
         threads = 1  # A built-in learner's single-precision sums would depend on the count.
-    with warnings.catch_warnings(record=True) as caught, _controlled(job, threads):
-        warnings.simplefilter("always")
+    with caught_warnings() as caught, _controlled(job, threads):
         try:
             outcome = _fit_and_predict(job, data, threads)
         except (Exception, SystemExit) as error:
             outcome = Outcome(failure=Failure.of(error))
-    outcome.warnings = list(dict.fromkeys((item.category, str(item.message)) for item in caught))
+    outcome.warnings = list(dict.fromkeys(caught))
     outcome.seconds = time.perf_counter() - started
     return outcome
 
@@ -119,14 +117,10 @@ def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
 def _controlled(job: Job, threads: int) -> Iterator[None]:
     """The same settings and random numbers in every process, and at most `threads` threads."""
     # Some estimators, such as TargetEncoder, draw from NumPy's global generator.
-    state = np.random.get_state()
-    np.random.seed(job.member.seed % 2**32)
+    seeded = nullcontext() if job.member.is_built_in else seeded_generator(job.member.seed)
     config = job.config | {"enable_metadata_routing": False}
-    try:
-        with config_context(**config), limited_threads(threads):
-            yield
-    finally:
-        np.random.set_state(state)
+    with seeded, config_context(**config), limited_threads(threads):
+        yield
 
 
 def needs_worker(member: Member, n_rows: int, on_error: str) -> bool:

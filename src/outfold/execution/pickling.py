@@ -15,6 +15,7 @@ from outfold.members.introspection import nested_estimators
 
 _ADDED_ON_USE = ("__slotnames__", "__annotations__")
 _registry = threading.Lock()
+_LOCKS = type(threading.Lock()), type(threading.RLock())
 
 
 class CannotSend(Exception):
@@ -28,12 +29,9 @@ def pickled_for_worker(value: Any) -> bytes:
         try:
             sender.dump(value)
             return buffer.getvalue()
-        except (TypeError, ValueError, pickle.PicklingError, RecursionError):
-            pass  # The module holds something like a lock. Workers will import it instead.
         finally:
             for module in sender.registered:
                 cloudpickle.unregister_pickle_by_value(module)
-        return cloudpickle.dumps(value)
 
 
 class _Sender(cloudpickle.Pickler):
@@ -42,6 +40,8 @@ class _Sender(cloudpickle.Pickler):
         self.registered: list[ModuleType] = []
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in _LOCKS:  # A process needs its own.
+            return _new_lock, (type(value) is _LOCKS[1],)
         if isinstance(value, type | FunctionType | ModuleType):
             name = value.__name__ if isinstance(value, ModuleType) else value.__module__
             if is_users(name) and name not in cloudpickle.list_registry_pickle_by_value():
@@ -50,6 +50,10 @@ class _Sender(cloudpickle.Pickler):
             if isinstance(value, type) and any(map(patches_of, value.__mro__)):
                 raise CannotSend(f"{value.__name__} has been patched in this process")
         return super().reducer_override(value)
+
+
+def _new_lock(is_reentrant: bool) -> Any:
+    return threading.RLock() if is_reentrant else threading.Lock()
 
 
 def pickled_result(result: Any, estimator: Any) -> bytes:

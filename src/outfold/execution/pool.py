@@ -11,12 +11,14 @@ from typing import Any, Self
 
 from outfold.execution.cache import Cache
 from outfold.execution.cluster import Cluster
-from outfold.execution.cores import usable_cores
+from outfold.execution.cores import fits_at_once, usable_cores
 from outfold.execution.jobs import Job, MemberRun, Outcome, run_job
 from outfold.execution.pickling import CannotSend
 from outfold.execution.progress import make_progress
 from outfold.execution.schedules import Schedule, Work
 from outfold.execution.workers import Worker, any_worker_is_warm, stop_idle_workers
+from outfold.guest import as_guest
+from outfold.tables.containers import count_bytes
 
 # The seconds of work that repay starting a worker, and handing the table to a warm one.
 COLD_START = 2.0
@@ -33,6 +35,7 @@ class Pool:
         cache: Any = None,
         client: Any = None,
         time_budget: float | None = None,
+        X: Any = None,
     ) -> None:
         self.local_cores = usable_cores(n_jobs)
         self.progress = make_progress(verbose)
@@ -44,13 +47,16 @@ class Pool:
             else Cache(cache, time_budget and float(time_budget), self.warn_later)
         )
         self.cluster = None if client is None else Cluster(client)
-        self.cores = self.cluster.size if self.cluster else self.local_cores
+        at_once = int(min(self.local_cores, fits_at_once(count_bytes(X))))
+        self.cores = self.cluster.size if self.cluster else at_once
 
     @classmethod
-    def of(cls, estimator: Any) -> Self:
-        """The pool that an estimator's parameters ask for."""
+    def of(cls, estimator: Any, X: Any) -> Self:
+        """The pool that an estimator's parameters ask for, for this table."""
         budget = getattr(estimator, "time_budget", None)
-        return cls(estimator.n_jobs, estimator.verbose, estimator.cache, estimator.client, budget)
+        return cls(
+            estimator.n_jobs, estimator.verbose, estimator.cache, estimator.client, budget, X
+        )
 
     def __enter__(self) -> Self:
         self.progress.open()
@@ -99,6 +105,7 @@ class Pool:
             self.workers[0].start()
         return is_cold
 
+    @as_guest
     def perform(self, work: Work, threads: int, worker: Worker | Cluster | None) -> Outcome:
         run = partial(worker.run if worker else run_job, *work, threads)
         return self.cache.outcome(*work, run) if self.cache else run()

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from sklearn import config_context, get_config
 
-from outfold.execution.cores import OWN_THREADS, limited_threads, usable_cores
+from outfold.execution.cores import OWN_THREADS, usable_cores
+from outfold.guest import as_guest, limited_threads
 from outfold.members.fitting import FittedMember
 from outfold.tables.containers import Rows, copy_rows, count_rows, take_rows
 
@@ -54,18 +55,17 @@ def predict_all(calls: Sequence[PredictCall], n_jobs: int | None) -> list[np.nda
         return [call.block() for call in calls]
     config = get_config()  # scikit-learn keeps one for each thread.
 
+    @as_guest
     def block(call: PredictCall, rows: Rows | None) -> np.ndarray:
         with config_context(**config), limited_threads(1):
             return call.block(rows)
 
-    # BLAS has one limit for the process, and OpenMP one for each thread.
-    with limited_threads(1):
-        pool = ThreadPoolExecutor(threads, OWN_THREADS)
-        try:
-            futures = [
-                [pool.submit(block, call, rows) for rows in each]
-                for call, each in zip(calls, pieces, strict=True)
-            ]
-            return [np.vstack([future.result() for future in each]) for each in futures]
-        finally:
-            pool.shutdown(cancel_futures=True)
+    pool = ThreadPoolExecutor(threads, OWN_THREADS)
+    try:
+        futures = [
+            [pool.submit(block, call, rows) for rows in each]
+            for call, each in zip(calls, pieces, strict=True)
+        ]
+        return [np.vstack([future.result() for future in each]) for each in futures]
+    finally:
+        pool.shutdown(cancel_futures=True)

@@ -76,7 +76,7 @@ class Worker:
         # The far end is closed here, so that the process's death ends the pipe. If it cannot be
         # started, `wake` will find that out.
         with suppress(Exception), self._sending, self._far_end as far_end:
-            if self.alive and (handle := far_end.fileno()) >= 0:
+            if self.alive and _is_python() and (handle := far_end.fileno()) >= 0:
                 far_end.set_inheritable(True)
                 arguments = map(str, [handle, os.getpid(), *sys.path])
                 self._process = subprocess.Popen(
@@ -166,6 +166,11 @@ def any_worker_is_warm() -> bool:
     return bool(_idle)
 
 
+def _is_python() -> bool:
+    """In a frozen program, or under uWSGI, `sys.executable` would start that program again."""
+    return Path(sys.executable).name.lower().startswith("py") and not hasattr(sys, "frozen")
+
+
 def _editable_code() -> dict[str, float]:
     """When each of the user's own imported files was last changed."""
     edited = {}
@@ -194,6 +199,7 @@ def serve(handle: str, parent: str) -> None:
         while True:
             if (call := pipe.recv()) is None:
                 _datasets.clear()
+                os.chdir(Path(sys.prefix).anchor)  # On Windows, a folder in use cannot be deleted.
             else:
                 pipe.send(_answer(*call))
             del call
@@ -218,6 +224,8 @@ def _exit_with(parent: int) -> None:
 def _enter(surroundings: tuple[list[str], Path, dict[str, str]]) -> None:
     sys.path[:], folder, variables = surroundings
     os.chdir(folder)
+    for name in os.environ.keys() - variables.keys():
+        del os.environ[name]
     os.environ.update(variables)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
+from outfold.guest import as_guest
 from outfold.stacking.base import result_of
 from outfold.tables.levels import Levels
 from outfold.tables.profile import ColumnProfile, Profile, as_numbers
@@ -16,6 +17,7 @@ FIGURES = ["shift", "unseen", "new_missing", "out_of_range"]
 _MAX_LEVELS = 20
 
 
+@as_guest
 def drift(model: Any, X: Any) -> pd.DataFrame:
     """A row for each column that the model uses, from the most changed to the least.
 

@@ -1,6 +1,5 @@
 """`evaluate`: a fitted stack beside the simpler models that it has to beat, on test rows."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from outfold.core.scorer_names import label_of
 from outfold.core.tasks import Classification, Multilabel, Regression, Task
 from outfold.ensemble.combiners import Blend
 from outfold.ensemble.stack import BEST_MEMBER, UNSTACKED, Rival, Stack, for_one_table
+from outfold.guest import as_guest, caught_warnings
 from outfold.members.introspection import class_name
 from outfold.stacking.base import StackModel, parts_of, result_of
 from outfold.tables.containers import count_rows
@@ -33,6 +33,7 @@ class _Output:
     decision: Decision | None = None
 
 
+@as_guest
 def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFrame:
     """Score a fitted model on rows that it was not trained on.
 
@@ -171,8 +172,7 @@ def _own_score(
         predicted = Predictions(output.block, decision=output.decision)
     if metric.refusal(target, str):
         return np.nan
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # Few rows may leave precision undefined.
+    with caught_warnings():  # Few rows may leave precision undefined.
         try:
             score = metric.score(target, predicted, weights, X)
         except ValueError:

@@ -21,6 +21,7 @@ from outfold.tables.kinds import UNSPACED, has_phrases
 from outfold.tables.levels import MISSING_LEVEL, Levels, level_key
 from outfold.tables.reading import ColumnFormat
 from outfold.tables.reading.notation import WAY_NAMES
+from outfold.tables.text import TEXT
 
 MAX_TERMS = 60_000
 _PIECE_CELLS = 200_000
@@ -50,7 +51,7 @@ class Vocabulary:
 
     @classmethod
     def fit(cls, texts: Any, max_length: int | None = None) -> Self:
-        sample = pd.Series(texts).iloc[:: 1 + len(texts) // 500].astype("str")
+        sample = pd.Series(texts).iloc[:: 1 + len(texts) // 500].astype(TEXT)
         splits = bool(sample.str[:1000].str.contains(UNSPACED).any())
         rows, tokens = _tokens(texts, splits, max_length)
         counts = np.bincount(tokens.indices.to_numpy(), minlength=len(tokens.dictionary))
@@ -87,7 +88,7 @@ def _tokens(
     texts: Any, splits_scripts: bool, max_length: int | None
 ) -> tuple[np.ndarray, pa.DictionaryArray]:
     """Every word of every text, and the row that it came from."""
-    text = pa.chunked_array(pa.array(pd.array(texts, dtype="str"))).combine_chunks()
+    text = pa.chunked_array(pa.array(pd.array(texts, dtype=TEXT))).combine_chunks()
     if max_length:
         text = pc.utf8_slice_codeunits(text, 0, max_length)
     if splits_scripts:

@@ -52,12 +52,8 @@ class LightGBM(Booster):
     threads = ("n_jobs", "num_threads", "num_thread", "nthread", "nthreads")
     seeds = ("random_state", "seed", "random_seed")
     rounds = (
-        "n_estimators",
-        "num_iterations",
-        "num_boost_round",
-        "num_trees",
-        "num_round",
-        "max_iter",
+        *("n_estimators", "num_iterations", "num_iteration", "n_iter", "num_trees", "num_tree"),
+        *("num_rounds", "num_round", "nrounds", "num_boost_round", "max_iter"),
     )
     patience = (
         "early_stopping_round",
@@ -115,7 +111,8 @@ class CatBoost(Booster):
 
     def refit_settings(self, model: Any) -> dict[str, Any]:
         # Its default rate depends on the number of rounds, which the refit changes.
-        return super().refit_settings(model) | {"learning_rate": model.learning_rate_}
+        rate = {} if _given(model, ("eta",)) else {"learning_rate": model.learning_rate_}
+        return super().refit_settings(model) | rate
 
     def quieten(self, model: Any) -> None:
         if not _given(model, ("verbose", "silent", "logging_level")):

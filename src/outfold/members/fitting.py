@@ -1,6 +1,5 @@
 """Fitting a user's estimator on some rows, as it would be fitted alone."""
 
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, draw_folds, set_aside
 from outfold.core.tasks import Classification, Task
+from outfold.guest import caught_warnings
 from outfold.members.boosters import Booster, booster_of
 from outfold.members.introspection import (
     class_name,
@@ -233,8 +233,7 @@ def fit_with_validation(estimator: Any, train: Dataset, validation: Dataset) -> 
     arguments = fit_arguments(estimator, train)
     weights = validation.weights if arguments else None
     arguments |= _booster(estimator).validation_arguments(validation.X, validation.y, weights)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".*'eval_set' is deprecated")
+    with caught_warnings("'eval_set' is deprecated"):
         estimator.fit(train.X, train.y, **arguments)
 
 

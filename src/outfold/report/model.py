@@ -1,6 +1,5 @@
 """The model that a page is about, and its predictions for rows that it was not trained on."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -17,6 +16,7 @@ from outfold.ensemble.combiners import NON_NEGATIVE
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import FitResult
 from outfold.ensemble.stack import BEST_MEMBER, Stack
+from outfold.guest import caught_warnings
 from outfold.stacking.base import StackModel
 from outfold.stacking.graph.pipeline import GraphPipeline
 from outfold.tables.containers import count_rows
@@ -172,8 +172,7 @@ def measured(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate 
     """A score, unless these rows allow none, as ROC AUC on rows of one class."""
     if (data.X is None and metric.may_read_features) or metric.refusal(data.target, str):
         return None
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A constant guess leaves precision undefined.
+    with caught_warnings():  # A constant guess leaves precision undefined.
         try:
             found = estimate(metric, data, predicted)
         except ValueError:

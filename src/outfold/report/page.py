@@ -11,6 +11,7 @@ from outfold.core.dataset import columns_for
 from outfold.core.tasks import Classification
 from outfold.ensemble.result import figure
 from outfold.ensemble.stack import for_one_table
+from outfold.guest import as_guest
 from outfold.inspection.drift import drift
 from outfold.inspection.evaluation import evaluate
 from outfold.report.diagnostics import diagnose, error_correlation
@@ -23,6 +24,7 @@ from outfold.tables.containers import column_names
 from outfold.tables.writing import check_writable, replacing
 
 
+@as_guest
 def write_report(
     model: Any,
     path: str | os.PathLike[str],

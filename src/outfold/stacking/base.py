@@ -22,6 +22,7 @@ from outfold.core.tasks import Classification, is_binary
 from outfold.ensemble.novelty import first_new
 from outfold.ensemble.result import FitResult
 from outfold.ensemble.stack import Stack, TargetStacks
+from outfold.guest import as_guest
 from outfold.members.introspection import clone_estimator, tags_of
 from outfold.members.member import named_models
 from outfold.stacking.diagram import Diagram, DrawingMixin, stack_diagram
@@ -150,12 +151,13 @@ class StackModel(DrawingMixin, Model):
         self._check_fitted()
         return self.schema_.conform(X, type(self).__name__)
 
+    @as_guest
     def _output(self, X: Any, call: Callable[[Stack, Any], np.ndarray]) -> np.ndarray:
         """What the stack makes of `X`, with a warning if that has plainly changed."""
         X = self._conform(X)
         output = call(self.stack_, X)
         if caution := self.result_.profile.range_caution(X):
-            warnings.warn(caution, stacklevel=3)
+            warnings.warn(caution, stacklevel=4)
         return output
 
 

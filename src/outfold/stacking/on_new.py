@@ -2,7 +2,8 @@
 
 To train the whole stack again on other folds would double the fit. So quick stand-ins are trained,
 on ordinary folds and on folds that hold out what is new. The first shows how much of their
-shortfall on the second is their own weakness.
+shortfall on the second is their own weakness. Where many entities have just one row, the stack's
+own OOF values for those rows serve instead.
 """
 
 from collections.abc import Collection, Mapping
@@ -32,7 +33,7 @@ N_FOLDS = 3
 # Time is cut into one period more than this, and the last `N_FOLDS` are predicted.
 _FORWARD_FOLDS = 5
 _MIN_SCORED_ROWS = 19
-# At most this part of the stand-ins' loss is put down to their weakness.
+# In a score, at most this part of the stand-ins' loss is put down to their weakness.
 _MAX_CREDIT = 0.2
 # A smaller rise in the loss is not worth a sentence.
 _MIN_RISE = 1.1
@@ -55,13 +56,17 @@ def columns_to_measure(
 
 @dataclass(frozen=True, eq=False)
 class NewFolds:
-    """`data` has the `rows` of the training table that the stand-ins use, with groups or times."""
+    """`data` has the `rows` of the training table that the stand-ins use, with groups or times.
+
+    `lone` are the rows of the training table that no other shares an entity with.
+    """
 
     novelty: Novelty
     kind: str
     rows: Rows
     data: Dataset
     folds: list[Fold]
+    lone: Rows
 
     @classmethod
     def of(
@@ -83,7 +88,8 @@ class NewFolds:
             return None
         folds = split(data, n_folds, seed)[-N_FOLDS:]
         is_enough = sum(len(fold.test) for fold in folds) >= _MIN_SCORED_ROWS
-        return cls(novelty, kind, rows, data, folds) if is_enough else None
+        is_lone = (codes >= 0) & (np.bincount(codes + 1)[codes + 1] == 1) & (kind == ENTITY)
+        return cls(novelty, kind, rows, data, folds, np.flatnonzero(is_lone)) if is_enough else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,10 +98,11 @@ class Measured:
 
     The stand-ins predicted `on_new` on the new folds and, if they are weaker than the stack's own
     members, `on_usual` on ordinary ones. `special` is from the `novelty`'s members, if it has any.
+    Without `on_new`, the stack's own OOF values for the `lone` rows take its place.
     """
 
     new: NewFolds
-    on_new: np.ndarray
+    on_new: np.ndarray | None = None
     on_usual: np.ndarray | None = None
     special: np.ndarray | None = None
 
@@ -114,7 +121,11 @@ def with_scores_on_new(
 def _concluded(
     measured: Measured, result: FitResult, metric: Metric, raw: Dataset, seed: int
 ) -> tuple[Novelty, ScoreOnNew]:
-    new, held, objective = measured.new, result.held_out, metric.objective
+    held, objective = result.held_out, metric.objective
+    if measured.on_new is None and held:
+        measured = _on_lone_rows(measured, held, raw)
+    new = measured.new
+    assert measured.on_new is not None
     table = OOFTable(new.data, metric, new.folds, seed, tune_decision=True)
     blocks, weights = {STACK: measured.on_new[table.rows]}, table.data.row_weights
 
@@ -129,7 +140,7 @@ def _concluded(
         if measured.on_usual is not None and len(ours) >= _MIN_SCORED_ROWS:
             labels = raw.task.encode(held.target[ours]), raw.take(held.rows[ours]).row_weights
             lead = loss(measured.on_usual[theirs], *labels) - loss(held.block[ours], *labels)
-    lead = float(np.clip(lead, 0, _MAX_CREDIT * loss(blocks[STACK], table.truth, weights)))
+    lead = max(lead, 0.0)
 
     def mixed(weight: float) -> np.ndarray:
         if measured.special is None:
@@ -139,6 +150,7 @@ def _concluded(
 
     losses = {each: loss(mixed(each), table.truth, weights) for each in _WEIGHTS}
     weight = min(losses, key=lambda each: losses[each] - each * lead)
+    lead = min(lead, _MAX_CREDIT * losses[weight])
     block, gap = mixed(weight), losses[weight] - own
     estimate = table.estimate(Predictions(block))
     # The part of the gap to the stack's own score that the stack's lead would close.
@@ -156,6 +168,15 @@ def _concluded(
     held_out = HeldOut.of(replace(table.data, target=target), np.arange(len(rows)), block)
     held_out = replace(held_out, rows=rows[held_out.rows])
     return _weighted(new.novelty, weight), ScoreOnNew(new.kind, score, bool(differs), held_out)
+
+
+def _on_lone_rows(measured: Measured, held: HeldOut, raw: Dataset) -> Measured:
+    rows, ours, _ = np.intersect1d(held.rows, measured.new.lone, return_indices=True)
+    special = measured.special
+    if special is not None:
+        special = special[np.searchsorted(measured.new.rows, rows)]
+    new = replace(measured.new, rows=rows, data=raw.take(rows), folds=[])
+    return Measured(new, held.block[ours], None, special)
 
 
 def _weighted(novelty: Novelty, weight: float) -> Novelty:

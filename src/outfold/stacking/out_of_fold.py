@@ -14,6 +14,7 @@ from outfold.ensemble.oof_table import OOFTable, prediction_frame
 from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import folds_and_refits
+from outfold.guest import as_guest
 from outfold.members.introspection import role_of
 from outfold.members.member import active_models, as_seed, prepare_members
 from outfold.tables.schema import Schema
@@ -55,6 +56,7 @@ class OutOfFold:
     errors: dict[str, str]
 
 
+@as_guest
 def out_of_fold(
     models: Any,
     X: Any,
@@ -96,7 +98,7 @@ def out_of_fold(
         data = replace(data, X_test=schema.conform(X_test))
     runs, table = planned_runs(models, data, cv, scoring, random_state)
     folds, metric = table.folds, table.metric
-    with Pool(n_jobs, verbose, cache, client) as pool:
+    with Pool(n_jobs, verbose, cache, client, X=data.X) as pool:
         pool.run(folds_and_refits(pool.cores, on_error, folds=runs))
         fitted = {run.name: run for run in pool.survivors(runs)}
 

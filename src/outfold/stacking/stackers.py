@@ -24,6 +24,7 @@ from outfold.ensemble.stack import Stack
 from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import folds_and_refits
+from outfold.guest import as_guest
 from outfold.members.member import Member, active_models, make_member, weight_problem
 from outfold.stacking.base import StackClassifier, StackModel, StackRegressor, from_result
 from outfold.stacking.diagram import Diagram, stack_diagram
@@ -65,6 +66,7 @@ class _Stacker(TransformerMixin, StackModel):
         self.client = client
         self.verbose = verbose
 
+    @as_guest
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Get OOF predictions, fit the blender on them, and refit the members on all rows."""
         started = time.perf_counter()
@@ -76,7 +78,7 @@ class _Stacker(TransformerMixin, StackModel):
         blender = self._checked_blender([run.member for run in runs], data, table.seed)
         profile = Profile.as_stored(data.X, data.target, self._role == "classifier")
 
-        with Pool.of(self) as pool:
+        with Pool.of(self, data.X) as pool:
             if blender:
                 table, combiner, entry = self._fit_meta_model(blender, runs, table, pool)
                 decision = None
@@ -95,6 +97,7 @@ class _Stacker(TransformerMixin, StackModel):
         self.result_ = FitResult(profile, table.metric, entries, oof, list(fitted))
         return self
 
+    @as_guest
     def transform(self, X: Any) -> Any:
         """The blender's input for new rows."""
         X = self._conform(X)

@@ -6,7 +6,6 @@ import os
 import platform
 import sys
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
@@ -15,6 +14,7 @@ from typing import Any
 
 from sklearn.utils.validation import check_is_fitted
 
+from outfold.guest import as_guest, limited_threads
 from outfold.members.introspection import nested_estimators
 from outfold.stacking.base import result_of
 from outfold.storage.format_1 import Format1Reader
@@ -28,9 +28,9 @@ _LIBRARIES = ("outfold", "numpy", "pandas", "scikit-learn", "lightgbm")
 PathLike = str | os.PathLike[str]
 MAX_MEMBER_BYTES = 4 * 2**30
 MAX_TOTAL_BYTES = 16 * 2**30
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, TypeError, RecursionError)
 
 
+@as_guest
 def save(model: Any, path: PathLike) -> None:
     """Write a fitted model to `path`. An existing file is replaced only by a complete one.
 
@@ -62,6 +62,7 @@ def save(model: Any, path: PathLike) -> None:
             archive.writestr(name, content)
 
 
+@as_guest
 def load(path: PathLike, *, trust: bool = False) -> Any:
     """Read a model that `save` wrote.
 
@@ -83,38 +84,47 @@ def load(path: PathLike, *, trust: bool = False) -> Any:
             f"{', '.join(manifest['pickled'])}. If you know where the file came from, "
             "load it with trust=True (--trust)."
         )
-    try:
-        with zipfile.ZipFile(path) as archive:
-            tree = json.loads(archive.read("model.json"))
+    # LightGBM would start threads to read its trees, which a forked child cannot always do.
+    with _reporting_damage(path), zipfile.ZipFile(path) as archive, limited_threads(1):
+        tree = json.loads(archive.read("model.json"))
 
-            def part(number: int) -> bytes:
-                return archive.read(f"parts/{number}")
+        def part(number: int) -> bytes:
+            return archive.read(f"parts/{number}")
 
-            reader = (Format1Reader if manifest["format"] == 1 else Rebuilder)(tree, part)
-            if manifest["pickled"]:
-                content = archive.read("estimators.pickle")
-                with _needing_their_libraries(path, manifest):
-                    reader.unpickle(content)
-            return reader.model()
-    except (*_DAMAGE, ValueError) as error:
-        raise damaged(path) from error
+        reader = (Format1Reader if manifest["format"] == 1 else Rebuilder)(tree, part)
+        if manifest["pickled"]:
+            content = archive.read("estimators.pickle")
+            with _needing_their_libraries(path, manifest):
+                reader.unpickle(content)
+        return reader.model()
 
 
 def read_manifest(path: PathLike) -> dict[str, Any]:
     """What a model file says of itself. Nothing is built, so this is safe for any file."""
     if not Path(path).is_file():
         raise FileNotFoundError(f"There is no model file {path}.")
-    try:
-        with zipfile.ZipFile(path) as archive:
-            _check_sizes({each.filename: each.file_size for each in archive.infolist()}, path)
+    with Path(path).open("rb") as file:
+        with _reporting_damage(path):
+            archive = zipfile.ZipFile(file)
+        _check_sizes({each.filename: each.file_size for each in archive.infolist()}, path)
+        with _reporting_damage(path):
             manifest = json.loads(archive.read("manifest.json"))
-        if manifest["format"] > FORMAT:
-            raise ValueError(
-                f"{path} has format {manifest['format']}, and this Outfold reads up to {FORMAT}. "
-                "It was saved by a newer Outfold: upgrade to load it."
-            )
-        return manifest | {"pickled": [str(name) for name in manifest["pickled"]]}
-    except (*_DAMAGE, json.JSONDecodeError, UnicodeDecodeError) as error:
+            if manifest["format"] <= FORMAT:
+                return manifest | {"pickled": [str(name) for name in manifest["pickled"]]}
+    raise ValueError(
+        f"{path} has format {manifest['format']}, and this Outfold reads up to {FORMAT}. "
+        "It was saved by a newer Outfold: upgrade to load it."
+    )
+
+
+@contextmanager
+def _reporting_damage(path: PathLike) -> Iterator[None]:
+    """A changed byte can make an entry look encrypted, or of any method, so any error may come."""
+    try:
+        yield
+    except (ImportError, MemoryError, PermissionError):
+        raise
+    except Exception as error:
         raise damaged(path) from error
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 
 from outfold.tables.association import Target, level_means
 from outfold.tables.spreads import sampled
+from outfold.tables.text import TEXT
 
 NO_TIME = "no time to read it"
 # For each second of the budget, so many columns of words can be surveyed and encoded in a
@@ -44,7 +45,7 @@ def max_text_length(texts: pd.DataFrame, seconds: float | None) -> int | None:
     if not (seconds and texts.size):
         return None
     sample = texts.iloc[sampled(len(texts))]
-    lengths = np.concatenate([c.astype("str").str.len().fillna(0) for _, c in sample.items()])
+    lengths = np.concatenate([c.astype(TEXT).str.len().fillna(0) for _, c in sample.items()])
     allowed, limit = _CHARACTERS_A_SECOND * seconds / texts.size, lengths.max()
     while limit > _MIN_LENGTH and np.minimum(lengths, limit).mean() > allowed:
         limit = max(_MIN_LENGTH, 0.8 * limit)

@@ -3,6 +3,7 @@
 Where tables are joined, rows are matched by position.
 """
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -33,6 +34,11 @@ def sliceable(X: Any) -> Any:
 
 def count_rows(X: Any) -> int:
     return int(X.shape[0]) if hasattr(X, "shape") else len(X)
+
+
+def count_bytes(X: Any) -> int:
+    """Roughly: each cell that is stored counts as a number."""
+    return 8 * (X.nnz if sparse.issparse(X) else math.prod(getattr(X, "shape", (0,))))
 
 
 def take_rows(X: Any, rows: Rows) -> Any:

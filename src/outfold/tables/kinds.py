@@ -18,6 +18,7 @@ from outfold.tables.reading import KINDS, ColumnFormat, infer_format
 from outfold.tables.reading.formats import is_converted, read_column
 from outfold.tables.reading.header import are_made_up
 from outfold.tables.schema import require_columns
+from outfold.tables.text import TEXT
 
 _NUMBERS = ("integer", "floating", "mixed-integer-float", "decimal", "empty")
 _MOMENTS = ("datetime", "datetime64", "date", "timedelta", "timedelta64", "time", "period")
@@ -151,7 +152,7 @@ def has_phrases(column: pd.Series) -> bool:
 
 def _has_several_words(column: pd.Series) -> bool:
     sample = column.dropna()
-    sample = sample.iloc[:: 1 + len(sample) // _SAMPLE_ROWS].astype("str")
+    sample = sample.iloc[:: 1 + len(sample) // _SAMPLE_ROWS].astype(TEXT)
     sample = sample.drop_duplicates().str[:200]
     is_spaced = sample.str.count(r"\S\s+\S").mean() >= 0.7
     return is_spaced or sample.str.count(UNSPACED).mean() > 3 or sample.str.len().mean() > 40
@@ -168,7 +169,7 @@ def _is_written_code(column: pd.Series) -> bool:
     """Repeated whole numbers that someone chose to keep as text."""
     if types.infer_dtype(column) != "string":
         return False
-    digits = column.dropna().astype("str").str.fullmatch(r"\d+").all()
+    digits = column.dropna().astype(TEXT).str.fullmatch(r"\d+").all()
     return bool(digits) and column.nunique() < 0.5 * len(column)
 
 

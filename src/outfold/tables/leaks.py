@@ -111,9 +111,9 @@ def _cell_hashes(table: pd.DataFrame) -> list[np.ndarray]:
 def _hashed_words(column: pd.Series) -> np.ndarray:
     is_moment = column.dtype.kind == "M" and not isinstance(column.dtype, pd.ArrowDtype)
     try:
-        comparable = column.dt.as_unit("us") if is_moment else column.astype("str")
+        comparable = column.dt.as_unit("us") if is_moment else column.astype(TEXT)
     except ValueError:  # Bytes that are no UTF-8, say.
-        comparable = column.map(ascii).astype("str")
+        comparable = column.map(ascii).astype(TEXT)
     return pd.util.hash_pandas_object(comparable, index=False).to_numpy()
 
 

@@ -2,9 +2,9 @@
 
 import os
 import shutil
-import tempfile
+import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from pathlib import Path
 from typing import TextIO
@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from outfold.tables.reading.cells import cell_text
 from outfold.tables.reading.numbers import NUMBER
+from outfold.tables.text import TEXT
 
 _FORMULA = r"^(\s*[=+\-@]|\t)"
 
@@ -46,12 +47,16 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         yield path  # A pipe or a device must not be replaced by a file.
         return
     path = path.resolve()
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".outfold-") as folder:
-        draft = Path(folder, path.name)
-        yield draft
-        if path.exists():
+    # Made in place, it gets the rights that any new file in this folder would.
+    draft = path.with_name(f".outfold-{uuid.uuid4().hex}{path.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        with suppress(OSError):  # There is no file yet, or the drive keeps no modes.
             shutil.copymode(path, draft)
+        yield draft
         draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def write_text(
@@ -91,13 +96,13 @@ def _as_arrow(piece: pd.DataFrame) -> pa.Table:
 def _spelt(cells: pd.Series, decimal: str) -> pd.Series:
     """Cells as text. Each is spelt the same, whatever the other cells hold."""
     if cells.dtype.kind == "M":
-        text = pa.array(cells).cast(pa.string()).to_pandas().set_axis(cells.index).astype("str")
+        text = pa.array(cells).cast(pa.string()).to_pandas().set_axis(cells.index).astype(TEXT)
         return text.str.replace(r"\.0+($|[Z+-])", r"\1", regex=True).str.removesuffix(" 00:00:00")
     if cells.dtype.kind == "f":
-        return cells.astype("str").str.removesuffix(".0").str.replace(".", decimal, regex=False)
+        return cells.astype(TEXT).str.removesuffix(".0").str.replace(".", decimal, regex=False)
     if cells.dtype.kind in "biu":
-        return cells.astype("str")
-    return _without_formulas(cells if cells.dtype == "str" else _as_written(cells))
+        return cells.astype(TEXT)
+    return _without_formulas(cells if cells.dtype == TEXT else _as_written(cells))
 
 
 def _as_written(cells: pd.Series) -> pd.Series:
@@ -106,10 +111,10 @@ def _as_written(cells: pd.Series) -> pd.Series:
         None if is_missing else cell if isinstance(cell, str) else cell_text(cell)
         for cell, is_missing in zip(cells, cells.isna(), strict=True)
     ]
-    return pd.Series(texts, index=cells.index, dtype="str")
+    return pd.Series(texts, index=cells.index, dtype=TEXT)
 
 
 def _without_formulas(cells: pd.Series) -> pd.Series:
     # The csv module leaves a lone carriage return unquoted, and what follows would start a row.
-    text = cells.astype("str").str.replace(r"\r\n?", "\n", regex=True)
+    text = cells.astype(TEXT).str.replace(r"\r\n?", "\n", regex=True)
     return text.mask(text.str.match(_FORMULA) & ~text.str.match(NUMBER), "'" + text)

@@ -20,6 +20,7 @@ from outfold.ensemble.stack import Stack, TargetStacks
 from outfold.execution.auto_policy import affordable_folds
 from outfold.execution.jobs import check_on_error
 from outfold.execution.pool import Pool
+from outfold.guest import as_guest
 from outfold.learners.portfolio import LEARNER_NAMES
 from outfold.members.member import active_models, as_seed
 from outfold.stacking.auto.constraints import Constraints
@@ -33,7 +34,7 @@ from outfold.stacking.base import (
     parts_of,
 )
 from outfold.tables.affordable import NO_TIME, max_text_length
-from outfold.tables.containers import is_frame, row_labels, to_pandas
+from outfold.tables.containers import column_names, is_frame, row_labels, to_pandas
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
 
@@ -56,6 +57,7 @@ class AutoStack(ChosenStack):
     column_kinds_ = from_result("profile.kinds")
     left_out_ = from_result("profile.left_out")
 
+    @as_guest
     def fit(
         self,
         X: Any,
@@ -75,7 +77,7 @@ class AutoStack(ChosenStack):
         self._quantiles(raw, len(targets))
         check_on_error(self.on_error)
         Schema.of(raw.X)
-        seed, pool, frame = as_seed(self.random_state), Pool.of(self), to_pandas(raw.X)
+        seed, pool, frame = as_seed(self.random_state), Pool.of(self, raw.X), to_pandas(raw.X)
         has_extras = bool(active_models(self.extra_models or []))
         rules = Constraints.checked(self.exposure_column, self.monotone, frame, metric, has_extras)
         profile = profile or self._profile(frame, [data for data, _ in targets.values()], rules)
@@ -150,8 +152,9 @@ class AutoStack(ChosenStack):
             X = to_pandas(X).set_axis(range(X.shape[1]), axis=1)
         elif is_frame(X) and not stack.has_users_members:
             # A table need not hold the columns that were left out.
-            absent = [name for name in self.left_out_ if name not in X.columns]
-            X = to_pandas(X).reindex(columns=[*X.columns, *absent]) if absent else X
+            names = dict.fromkeys(column_names(X) or ())
+            absent = [name for name in self.left_out_ if name not in names]
+            X = to_pandas(X).reindex(columns=[*names, *absent]) if absent else X
         return stack.schema.conform(X, type(self).__name__, levels=False)
 
     def _targets(self, X: Any, y: Any, sample_weight: Any, groups: Any) -> dict[Any, Goal]:

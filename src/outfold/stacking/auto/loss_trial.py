@@ -1,6 +1,5 @@
 """Finding out which loss serves a scorer that has none of its own, such as a user's callable."""
 
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +15,7 @@ from outfold.ensemble.oof_table import OOFTable
 from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget, ByDeadline, FitRequest
+from outfold.guest import caught_warnings
 from outfold.learners.base import LearnerMember
 from outfold.learners.trees import BoostedTrees
 
@@ -81,6 +81,5 @@ def _candidates(table: OOFTable, raw: Dataset, has_exposure: bool) -> list[Objec
 
 
 def _score(table: OOFTable, predicted: Predictions) -> float:
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # A constant has no correlation, for one.
+    with caught_warnings():  # A constant has no correlation, for one.
         return float(np.nan_to_num(table.score(predicted), nan=-np.inf, neginf=-np.inf))

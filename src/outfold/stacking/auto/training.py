@@ -68,8 +68,8 @@ class AutoTraining:
             raw, metric, self.profile, self.encoder, encoded, wanted, pool, self.seed
         )
         until = budget.clock() + PART_OF_BUDGET * budget.seconds_until(end)
-        on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until))
         table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)
+        on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until), table.rows)
         priorities = self._priorities(raw, data, metric)
         policy = AutoPolicy(
             priorities, budget, partial(_blend_weights, raw, table), settings.on_error

@@ -10,6 +10,7 @@ from sklearn.utils import Tags
 from outfold.core.metrics import Metric
 from outfold.ensemble.result import FitResult
 from outfold.execution.pool import Pool
+from outfold.guest import as_guest
 from outfold.members.introspection import tags_of
 from outfold.members.member import as_seed
 from outfold.stacking.base import Model
@@ -71,7 +72,7 @@ class GraphModel(Model):
         """Fit every node, and return the last one's output for the training rows, if needed."""
         with default_settings():
             plan = GraphPlan.of(self._checked_nodes(), X, y, arguments, seed, needs_output)
-            with Pool.of(self) as pool:
+            with Pool.of(self, X) as pool:
                 training = GraphFit(plan, pool)
                 fitted = training.run()
         self.nodes_, self.schema_ = fitted, plan.schema
@@ -157,12 +158,14 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
         self.client = client
         self.verbose = verbose
 
+    @as_guest
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train the model on all rows."""
         arguments = {"sample_weight": sample_weight, "groups": groups}
         self._train(X, y, arguments, as_seed(self.random_state), needs_output=False)
         return self
 
+    @as_guest
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None
     ) -> Any:
@@ -170,6 +173,7 @@ class OutSamplerTransformer(TransformerMixin, GraphModel):
         arguments = {"sample_weight": sample_weight, "groups": groups}
         return self._train(X, y, arguments, as_seed(self.random_state), needs_output=True)
 
+    @as_guest
     def transform(self, X: Any) -> Any:
         """Predict new rows with the model that was trained on all rows."""
         with default_settings():

@@ -7,6 +7,7 @@ from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import sklearn
 from scipy import sparse
 from sklearn.base import BaseEstimator
 from sklearn.feature_selection import RFE, RFECV, SelectFromModel, SequentialFeatureSelector
@@ -39,6 +40,7 @@ from outfold.tables.containers import (
 )
 from outfold.tables.schema import Schema
 
+_ENCODER_TAKES_FOLDS = tuple(map(int, sklearn.__version__.split(".")[:2])) >= (1, 9)
 _SPLITTING = (TargetEncoder, RFECV, SequentialFeatureSelector)
 _DEFAULT_COUNT = 5  # What scikit-learn means by `cv=None`.
 
@@ -166,9 +168,17 @@ def _folds_for(step: Any, data: Dataset, seed: int) -> Any:
     if not isinstance(cv, Integral):
         return cv if data.groups is None else index_pairs(cv, data, seed)
     count = min(int(cv), max_folds(data))
-    if isinstance(step, TargetEncoder):  # Even without groups, since its own folds have no seed.
+    is_plain = data.groups is None and data.times is None
+    if not isinstance(step, TargetEncoder):
+        return cv if is_plain else split(data, count, seed)
+    if _ENCODER_TAKES_FOLDS:  # Even without groups, since its own folds have no seed.
         return _covering_folds(data, count, seed)
-    return cv if data.groups is None and data.times is None else split(data, count, seed)
+    if is_plain:
+        return count
+    raise ValueError(
+        "Before scikit-learn 1.9, TargetEncoder cannot keep to groups or time order, and would "
+        "leak labels. Upgrade scikit-learn, or use another encoder."
+    )
 
 
 def _covering_folds(data: Dataset, count: int, seed: int) -> list[Fold]:

@@ -12,6 +12,7 @@ from sklearn.utils import ClassifierTags, RegressorTags, Tags, TransformerTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
+from outfold.guest import as_guest
 from outfold.members.introspection import class_name, tags_of
 from outfold.members.member import as_seed
 from outfold.stacking.diagram import FEATURES, Diagram, DrawingMixin
@@ -90,6 +91,7 @@ class GraphPipeline(DrawingMixin, GraphModel):
         self.client = client
         self.verbose = verbose
 
+    @as_guest
     def fit(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **arguments: Any
     ) -> Self:
@@ -99,6 +101,7 @@ class GraphPipeline(DrawingMixin, GraphModel):
         return self
 
     @last_has("transform")
+    @as_guest
     def fit_transform(
         self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None, **arguments: Any
     ) -> Any:
@@ -108,6 +111,7 @@ class GraphPipeline(DrawingMixin, GraphModel):
         return self._as_configured(table)
 
     @last_has("transform")
+    @as_guest
     def transform(self, X: Any) -> Any:
         """The last node's output for new rows."""
         with default_settings():
@@ -115,24 +119,28 @@ class GraphPipeline(DrawingMixin, GraphModel):
         return self._as_configured(table)
 
     @last_has("predict")
+    @as_guest
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""
         output, member = self._ask("predict", X), self._last.member
         return member.task.decide(output) if member else output
 
     @last_has("predict_proba")
+    @as_guest
     def predict_proba(self, X: Any) -> np.ndarray:
         """Predict a probability for each class, in the order of `classes_`."""
         output = self._ask("predict_proba", X)
         return self._task.probabilities(output) if self._last.member else output
 
     @last_has("predict_proba")
+    @as_guest
     def predict_log_proba(self, X: Any) -> np.ndarray:
         """The log of `predict_proba`."""
         with np.errstate(divide="ignore"):
             return np.log(self.predict_proba(X))
 
     @last_has("decision_function")
+    @as_guest
     def decision_function(self, X: Any) -> np.ndarray:
         """The last node's margins."""
         output = self._ask("decision_function", X)

@@ -13,10 +13,10 @@ from outfold.ensemble.meta_model import (
     check_predictions_arrive,
     letting_predictions_through,
 )
-from outfold.execution.cores import limited_threads
 from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import folds_and_refits
+from outfold.guest import limited_threads
 from outfold.members.fitting import FittedEstimator, stops_early
 from outfold.members.introspection import limit_threads
 from outfold.members.member import Member

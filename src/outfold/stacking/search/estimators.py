@@ -18,6 +18,7 @@ from outfold.execution.jobs import MemberRun, check_on_error
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
 from outfold.execution.search_policy import SearchPolicy
+from outfold.guest import as_guest
 from outfold.members.member import Member, as_seed, prepare_members
 from outfold.stacking.base import (
     ChosenRegressor,
@@ -48,6 +49,7 @@ class StackSearch(ChosenStack):
     stacks_ = from_result("stacks")
     history_ = from_result("history")
 
+    @as_guest
     def fit(
         self,
         X: Any,
@@ -85,7 +87,7 @@ class StackSearch(ChosenStack):
         runs = [MemberRun(member, rows.data, rows.folds + rows.outer, keep) for member in members]
         candidates = {member.name for member in members} if self.meta_models is None else set()
         recurring = recurring if rows.data.times is None else {}
-        with Pool.of(self) as pool:
+        with Pool.of(self, data.X) as pool:
             seconds = self.time_budget or np.inf
             budget = Budget(pool.cores, started + seconds * (1 - PART_OF_BUDGET * bool(recurring)))
             search = Search(

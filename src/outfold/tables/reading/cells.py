@@ -11,6 +11,9 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from outfold.guest import as_guest
+from outfold.tables.text import TEXT
+
 # No one means these as a word, so they are missing in every column.
 MISSING = frozenset(
     {"", "?", "NaN", "nan", "NULL", "<NA>", "\\N"}
@@ -52,8 +55,10 @@ def rows_per_piece(n_columns: int) -> int:
 
 def map_columns(convert: Callable[[pd.Series], Any], cells: pd.DataFrame) -> dict[Any, Any]:
     """Arrow works outside the GIL, so long columns are taken in threads."""
-    with ThreadPoolExecutor(pa.cpu_count() if len(cells) >= _THREADED_FROM_ROWS else 1) as pool:
-        converted = pool.map(convert, [column for _, column in cells.items()])
+    if len(cells) < _THREADED_FROM_ROWS:
+        return {name: convert(column) for name, column in cells.items()}
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        converted = pool.map(as_guest(convert), [column for _, column in cells.items()])
         return dict(zip(cells, converted, strict=True))
 
 
@@ -61,7 +66,7 @@ def as_text(cells: pd.Series) -> pd.Series:
     """Spell any column as stripped text, in which an empty cell is missing."""
     if not isinstance(cells.dtype, pd.StringDtype):
         cells = cells.astype(object).map(cell_text, na_action="ignore")
-    text = cells.astype("str")
+    text = cells.astype(TEXT)
     return text if is_bare(arrow_of(text)) else blank_out(text.str.strip(), frozenset({""}))
 
 
@@ -95,7 +100,7 @@ def blank_out(text: pd.Series, spellings: frozenset[str]) -> pd.Series:
     return text.mask(found) if found.any() else text
 
 
-def map_distinct(text: pd.Series, convert: Callable[[str], Any], dtype: str) -> pd.Series:
+def map_distinct(text: pd.Series, convert: Callable[[str], Any], dtype: Any) -> pd.Series:
     """Convert each distinct cell once. Missing ones stay missing."""
     codes, distinct = text.factorize()
     converted = pd.array([convert(cell) for cell in distinct.tolist()], dtype=dtype)
@@ -134,7 +139,7 @@ def read_levels(text: pd.Series, known: tuple[str, ...]) -> tuple[pd.Series, tup
         return cell if cell in levels else by_key.get(level_spelling(cell), cell)
 
     if any(cell not in levels for cell in found):
-        text = map_distinct(text, spell, "str")
+        text = map_distinct(text, spell, TEXT)
     return text, tuple(sorted(levels))
 
 

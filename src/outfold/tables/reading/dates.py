@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 
 from outfold.tables.reading.cells import map_distinct
 from outfold.tables.reading.notation import Clues, either_way
+from outfold.tables.text import from_arrow_data
 
 DATE_DTYPE = "datetime64[us]"
 # Spelt out because the calendar module's names change with the locale.
@@ -78,7 +79,7 @@ def _read_iso(text: pd.Series) -> pd.Series | None:
 def _read_any(text: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, Clues, bool]:
     # Days and times repeat far more often than whole timestamps, so they are read apart.
     parts = pa.table({"cell": pc.extract_regex(pa.array(text), _DAY_AND_TIME)}).flatten()
-    days, times = (part.to_pandas().set_axis(text.index) for part in parts.columns)
+    days, times = (from_arrow_data(part).set_axis(text.index) for part in parts.columns)
     by_order = {
         order: map_distinct(days, partial(_read_day, dayfirst=order), DATE_DTYPE)
         for order in (True, False)

@@ -34,6 +34,7 @@ from outfold.tables.reading.decoding import (
 )
 from outfold.tables.reading.formats import Options
 from outfold.tables.reading.header import find_header, first_rows, without_headers
+from outfold.tables.text import TEXT, from_arrow_data
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
@@ -194,7 +195,7 @@ def _split_quickly(
     if has_quotes and any(lowest_byte(column, "uint8") <= ord("\r") for column in table.columns):
         return None  # A cell may span lines, or a stray quote may have swallowed some.
     lines = pd.RangeIndex(first_line, first_line + table.num_rows)
-    cells = table.to_pandas().set_axis(lines)
+    cells = from_arrow_data(table).set_axis(lines)
     if all(map(is_bare, table.columns)):
         return cells
     return pd.DataFrame(map_columns(as_text, cells), copy=False)
@@ -211,5 +212,5 @@ def _as_frame(numbered: Iterable[tuple[int, list[str]]], layout: Layout) -> pd.D
             f"line (a cell that holds {separator!r} needs quotes), or pass separator "
             "(--separator) or header (--header)."
         )
-    body = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(width), dtype="str")
+    body = pd.DataFrame(list(rows.values()), index=list(rows), columns=range(width), dtype=TEXT)
     return body.apply(as_text)

@@ -25,6 +25,7 @@ from outfold.tables.reading.dates import DATE_DTYPE, looks_like_date, read_dates
 from outfold.tables.reading.durations import are_durations, find_clock, read_durations, seconds_in
 from outfold.tables.reading.notation import WAY_NAMES, Clues, Way, first_known, unsettled
 from outfold.tables.reading.numbers import find_scale, looks_like_number, on_scale, read_numbers
+from outfold.tables.text import TEXT
 
 KINDS = ("number", "category", "boolean", "date", "text")
 # In a frame's `attrs`, the columns that the reader turned into seconds or into UTC.
@@ -128,7 +129,7 @@ def read_column(series: pd.Series, expected: ColumnFormat, *, stripped: bool = F
     is_typed = expected.kind == "number" and (
         types.is_numeric_dtype(series) or series.dtype == object or series.dtype.kind == "m"
     )
-    cells = series if is_typed or (stripped and series.dtype == "str") else as_text(series)
+    cells = series if is_typed or (stripped and series.dtype == TEXT) else as_text(series)
     if expected.kind == "text":
         return Column(blank_out(cells, MISSING), ColumnFormat("text"))
     if expected.kind == "category":
@@ -242,7 +243,7 @@ def holds_identifiers(series: pd.Series, column: Column) -> bool:
     if values.dtype.kind not in "if" or types.is_numeric_dtype(series) or column.format.clock:
         return False
     has_decimals = (np.abs(np.modf(values.to_numpy()[:1000])[0]) > 0).any()
-    text = series if series.dtype == "str" else as_text(series)
+    text = series if series.dtype == TEXT else as_text(series)
     cells = arrow_of(text)[: 1000 if has_decimals else None]  # Codes with decimals are rare.
     # ":" follows "9". A pattern would be slower.
     if pc.any(pc.and_(pc.greater_equal(cells, "00"), pc.less(cells, "0:"))).as_py():

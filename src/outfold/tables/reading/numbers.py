@@ -21,6 +21,7 @@ from outfold.tables.reading.cells import (
     blank_out,
 )
 from outfold.tables.reading.notation import Cell, Clues, either_way
+from outfold.tables.text import from_arrow_data
 
 _CURRENCY_SIGNS = {"USD": "$", "US$": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹"}
 _CURRENCY = r"[$€£¥₹₩₽₺₪]|(?:US|R|A|C)\$|USD|EUR|GBP|JPY|INR|CHF|CAD|AUD|CNY|BRL|SEK|NOK|DKK|PLN"
@@ -115,7 +116,7 @@ def _proves_point(cell: str | float) -> bool:
 def _read_decorated(text: pd.Series, decimal: str | None) -> Numbers:
     cells = pa.array(text.str.replace(_NO_MONEY, "0", regex=True))
     matches = pa.table({"match": pc.extract_regex(cells, NUMBER)}).flatten()
-    parts = matches.to_pandas().rename(columns=lambda name: name.removeprefix("match."))
+    parts = from_arrow_data(matches).rename(columns=lambda name: name.removeprefix("match."))
     opening = parts["opening"] + parts["inner_opening"]
     closing = parts["closing"] + parts["inner_closing"]
     digits = parts["digits"].where(opening.str.len() == closing.str.len())

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from outfold.guest import as_guest
 from outfold.tables.limits import check_rows
 from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
@@ -122,6 +123,7 @@ def read_table(
     ).frame
 
 
+@as_guest
 def read_file(path: str | os.PathLike[str], **options: Any) -> Reading:
     """Read a file as `read_table` does, with the same options and two more, and tell how.
 

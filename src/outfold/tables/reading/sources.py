@@ -33,6 +33,7 @@ from outfold.tables.reading.decoding import (
 from outfold.tables.reading.delimited import delimited_pieces, find_layout, read_delimited
 from outfold.tables.reading.formats import Options
 from outfold.tables.reading.header import find_header, first_rows, without_headers
+from outfold.tables.text import from_arrow_data
 
 _WORKBOOK_STARTS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 # Enough for the opening, from which the layout is found, and the rest of its last line.
@@ -122,7 +123,7 @@ def from_arrow(cells: pd.Series) -> pd.Series:
     is_category = pa.types.is_dictionary(column.type)
     if pa.types.is_decimal(column.type):
         column = column.cast(pa.string()).cast(pa.float64())
-    series = column.to_pandas(date_as_object=False)
+    series = from_arrow_data(column, date_as_object=False)
     series.index, series.name = cells.index, cells.name
     if series.dtype.kind in "biufMm" and not is_category:
         return series

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.tables.reading.formats import Options
+from outfold.tables.text import TEXT
 
 _LABEL = re.compile(r"(grand )?(total|sum\b|summe|gesamt|totaal)", re.IGNORECASE)
 _END_ROWS = 20
@@ -26,7 +27,7 @@ def find_totals_row(ends: pd.DataFrame, pieces: Iterable[pd.DataFrame], options:
     if options.keep_totals or names.empty:
         return
     rows = _numbers(ends, names)
-    words = ends.select_dtypes(["str", "object"]).to_numpy()
+    words = ends.select_dtypes([TEXT, object]).to_numpy()
     labelled = np.array([any(_LABEL.match(str(cell)) for cell in row) for row in words])
     if not (labelled | _in_most_cells(_stands_out(rows, np.abs(rows).sum(axis=0)), rows)).any():
         return

@@ -118,3 +118,13 @@ def test_a_users_own_folds_stand():
     stack = StackerRegressor([ExtraTreesRegressor(5)], cv=cv, n_jobs=1).fit(X, y)
     assert stack.leaderboard_.loc["stack", "score"] < 0.01
     assert "too good" in AutoStackRegressor(**QUICK | {"cv": cv}).fit(X, y).notes_[0]
+
+
+@pytest.mark.parametrize("times", [2, 14])
+@pytest.mark.parametrize("model", [DummyClassifier(), DummyRegressor()])
+@pytest.mark.parametrize("n_joined", [0, 2, 3])
+def test_copies_of_continuous_rows_are_found_however_many(times, model, n_joined):
+    rng, original = np.random.default_rng(0), np.arange(150).repeat(times)
+    X = np.c_[rng.normal(size=(150, 5))[original], rng.normal(size=(len(original), n_joined))]
+    y = rng.integers(0, 2, 150) if isinstance(model, DummyClassifier) else rng.normal(size=150)
+    assert share_parted(out_of_fold([model], X, y[original]).folds, original) < 0.01

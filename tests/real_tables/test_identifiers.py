@@ -74,3 +74,17 @@ def test_a_name_decides_what_the_values_leave_open():
     X, y = noisy_frame(500, 0)
     drawn = pd.Series(np.random.default_rng(0).choice(10**9, 500, replace=False))
     assert left_out(X.assign(customerId=drawn, volume=drawn), y) == {"customerId": "identifier"}
+
+
+def test_a_running_total_keeps_its_time_and_a_sorted_table_loses_it():
+    X, y = noisy_frame(300, 0)
+    X["year"] = np.arange(1700, 2000)
+    assert not left_out(X, np.random.default_rng(0).exponential(5, 300).cumsum())
+    assert left_out(X, np.sort(y)) == {"year": "identifier"}
+
+
+def test_a_counter_of_oversampled_rows_is_left_out():
+    X, y = noisy_frame(500, 0)
+    rows = np.r_[np.arange(500), np.flatnonzero(y > 1.5).repeat(4)]
+    X = X.iloc[rows].assign(n=np.arange(len(rows)))
+    assert left_out(X, y[rows] > 1.5, classes=True) == {"n": "identifier"}

@@ -248,3 +248,15 @@ def test_a_short_budget_reads_the_most_promising_columns_and_the_start_of_each_t
     model = AutoStackRegressor(0.1, n_jobs=1).fit(X, 3 * (X["c399"] == "AA") + rng.normal(size=200))
     assert len(model.left_out_) == 101 and {"c399", "notes"} <= model.column_kinds_.keys()
     assert "characters of each text" in model.notes_[0] and "101 least promising" in model.notes_[1]
+
+
+def test_minutes_that_would_pass_for_hours_or_seconds_are_refused():
+    minutes = pd.Series(np.arange(300) % 40 + 20)
+    for trained, later in (
+        (minutes.map("{}:00".format), pd.Series(["45:00", "59:30", "1:02:10"])),
+        (pd.to_timedelta(minutes, "min"), pd.Series(["45:00"])),
+        (minutes, pd.to_timedelta(minutes, "min")),
+    ):
+        model = AutoStackRegressor(**QUICK).fit(trained.to_frame("took"), minutes)
+        with pytest.raises(ValueError, match="'took'"):
+            model.predict(later.to_frame("took"))

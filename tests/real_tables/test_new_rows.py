@@ -158,3 +158,20 @@ def test_entities_of_one_row_show_the_stack_itself_on_new_ones():
     model = AutoStackRegressor(**QUICK | {"learners": ["kernel_ridge"]}).fit(X.assign(user=who), y)
     expected = np.sqrt(np.mean((model.oof_["kernel_ridge"] - y)[1200:] ** 2))
     assert -model.score_on_new_["user"] == pytest.approx(expected)
+
+
+def test_a_classifier_that_leans_on_the_entity_is_not_trusted_with_new_ones():
+    def panel(n_customers, seed):
+        rng, who = np.random.default_rng(seed), np.arange(n_customers).repeat(18)
+        x = rng.normal(size=len(who))
+        level = rng.normal(0, 0.6, n_customers)[who] + 0.3 * x + rng.normal(0, 0.1, len(who))
+        return pd.DataFrame({"customer_id": who + 1000 * seed, "x": x}), np.digitize(
+            level, [-0.3, 0.4]
+        )
+
+    (X, y), (later, truth) = panel(80, 0), panel(220, 1)
+    settings = QUICK | {"learners": ["linear", "lightgbm", "kernel_ridge"]}
+    model, blind = (AutoStackClassifier(**settings).fit(each, y) for each in (X, X[["x"]]))
+    error = log_loss(truth, model.predict_proba(later))
+    assert -model.score_on_new_["customer_id"] == pytest.approx(error, rel=0.1)
+    assert error < 1.03 * log_loss(truth, blind.predict_proba(later))

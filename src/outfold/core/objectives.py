@@ -448,7 +448,10 @@ def objective_for(task: Task, scorer_name: str) -> Objective | None:
 
 def _quantile(values: np.ndarray, level: float, weights: np.ndarray) -> np.ndarray:
     weights = weights + 1e-9 * (weights.mean() or 1)
-    return np.quantile(values, level, axis=0, weights=weights, method="inverted_cdf")
+    order = np.argsort(values, axis=0)
+    mass = weights[order].cumsum(axis=0, dtype=float)
+    ranks = np.count_nonzero(mass < level * mass[-1], axis=0, keepdims=True)
+    return np.take_along_axis(values, np.take_along_axis(order, ranks, axis=0), axis=0)[0]
 
 
 def _by_cell(blocks: list[np.ndarray], row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -68,6 +68,7 @@ class ScoreOnNew:
 
     def rows(self, column: Any) -> tuple[str, str]:
         """What the model's score is for, and what this one is for."""
+        name = repr(column) if isinstance(column, str) else f"value of column {column}"
         if self.kind == ENTITY:
-            return f"a {column!r} that it has seen", "a new one"
-        return f"a {column!r} within the training range", "a later one"
+            return f"a {name} that it has seen", "a new one"
+        return f"a {name} within the training range", "a later one"

@@ -70,7 +70,7 @@ class _Digest:
         if kind is bytes:
             return _hashed(b"bytes", value)
         if kind is np.ndarray and not value.dtype.hasobject:
-            layout = repr((value.dtype, value.shape, np.isfortran(value))).encode()
+            layout = repr((value.dtype, value.shape, value.flags.fnc)).encode()
             return _hashed(layout, value.ravel("A").view(np.uint8).data)
         if id(value) not in self._known:
             self._depth += 1

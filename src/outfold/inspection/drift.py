@@ -62,8 +62,9 @@ def _figures(profile: Profile, name: Any, column: pd.Series) -> dict[str, float]
     if trained.kind in ("category", "boolean"):
         figures = _of_levels(trained, column)
     elif spreads and trained.kind != "text":
-        is_text = column.dtype.kind == "O" and not isinstance(column.dtype, pd.PeriodDtype)
-        column = trained.format.parse(column) if is_text else column
+        is_read = profile.is_parsed or column.dtype.kind == "O"
+        if is_read and not isinstance(column.dtype, pd.PeriodDtype):
+            column = trained.format.parse(column)
         values = as_numbers(column.to_frame())[0]
         if len(values := values[~np.isnan(values)]) and not np.isnan(
             spreads.cuts[spreads.names.index(name), 0]

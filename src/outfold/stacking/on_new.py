@@ -8,6 +8,7 @@ own OOF values for those rows serve instead.
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ import pandas as pd
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, max_folds, split
 from outfold.core.metrics import Metric, Predictions
+from outfold.core.objectives import Objective
 from outfold.core.tasks import Regression
 from outfold.ensemble.combiners import Blend
 from outfold.ensemble.held_out import HeldOut
@@ -98,13 +100,22 @@ class Measured:
 
     The stand-ins predicted `on_new` on the new folds and, if they are weaker than the stack's own
     members, `on_usual` on ordinary ones. `special` is from the `novelty`'s members, if it has any.
-    Without `on_new`, the stack's own OOF values for the `lone` rows take its place.
+    Without `on_new`, the stack's own OOF values for the `lone` rows take its place. With
+    `replaces_stack`, it is from the `novelty`'s members, and they alone will predict new rows.
     """
 
     new: NewFolds
     on_new: np.ndarray | None = None
     on_usual: np.ndarray | None = None
     special: np.ndarray | None = None
+    replaces_stack: bool = False
+
+
+def mean_loss(
+    objective: Objective, block: np.ndarray, truth: np.ndarray, weights: np.ndarray | None
+) -> float:
+    losses = objective.losses(objective.scale.invert(block), objective.scale.invert(truth))
+    return float(np.average(losses.sum(axis=1), weights=weights))
 
 
 def with_scores_on_new(
@@ -129,10 +140,7 @@ def _concluded(
     table = OOFTable(new.data, metric, new.folds, seed, tune_decision=True)
     blocks, weights = {STACK: measured.on_new[table.rows]}, table.data.row_weights
 
-    def loss(block: np.ndarray, truth: np.ndarray, weights: np.ndarray | None) -> float:
-        losses = objective.losses(objective.scale.invert(block), objective.scale.invert(truth))
-        return float(np.average(losses.sum(axis=1), weights=weights))
-
+    loss = partial(mean_loss, objective)
     own, lead = np.inf, 0.0
     if held:
         own = loss(held.block, raw.task.encode(held.target), held.weights)
@@ -167,7 +175,8 @@ def _concluded(
         target = raw.task.decide(block + (table.truth - block) * np.sqrt(1 - closed * (1 - ratio)))
     held_out = HeldOut.of(replace(table.data, target=target), np.arange(len(rows)), block)
     held_out = replace(held_out, rows=rows[held_out.rows])
-    return _weighted(new.novelty, weight), ScoreOnNew(new.kind, score, bool(differs), held_out)
+    novelty = new.novelty if measured.replaces_stack else _weighted(new.novelty, weight)
+    return novelty, ScoreOnNew(new.kind, score, bool(differs), held_out)
 
 
 def _on_lone_rows(measured: Measured, held: HeldOut, raw: Dataset) -> Measured:

@@ -126,12 +126,16 @@ def _exact_links(
 ) -> np.ndarray:
     none, n_rows = np.empty((2, 0), dtype=int), len(y)
     sizes = np.bincount(same)
-    are_categories = same_features.max() < _MIN_ROWS / 2 or np.median(sizes) > _MAX_USUAL_COPIES
-    if are_categories or n_rows - len(sizes) < _MIN_SHARE * n_rows:
+    if same_features.max() < _MIN_ROWS / 2 or n_rows - len(sizes) < _MIN_SHARE * n_rows:
         return none
+    most_values = max(len(pd.unique(column[distinct])) for column in values)
+    if np.median(sizes) > _MAX_USUAL_COPIES and most_values < len(distinct) / 2:
+        return none  # A few categories, and every combination of them is common.
     own, log_chance = sizes.astype(float), np.zeros(len(distinct))
     for codes in (*_blocks(values[:, distinct]), pd.factorize(y[distinct])[0]):
-        shares = (np.bincount(codes, own)[codes] - own + 0.5) / n_rows  # Without a row's copies.
+        # Without a row's copies. Where no two other rows share a value, it is rarer than 1 in n.
+        prior = np.clip(np.mean(np.bincount(codes)[codes] > 1), 1 / len(codes), 0.5)
+        shares = (np.bincount(codes, own)[codes] - own + prior) / n_rows
         log_chance += np.log(shares)
     agreement = shares.mean()
     is_rare = (log_chance < np.log(_RARE / n_rows)) & (sizes <= max(_MAX_USUAL_COPIES, n_rows / 8))
@@ -150,7 +154,8 @@ def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
     for column in values:
         codes = pd.factorize(column, use_na_sentinel=False)[0]
         both = pd.factorize(block * (codes.max() + 1) + codes)[0]
-        if both.max() > max(len(both) / 8, block.max()):
+        is_implied = both.max() == block.max() < len(both) / 2
+        if both.max() > len(both) / 8 and not is_implied:
             yield block
             both = codes
         block = both
@@ -211,6 +216,10 @@ def _near_links(points: np.ndarray, y: np.ndarray, classes: bool, loosely: bool)
     return links[:, np.bincount(units)[units[links[0]]] <= 2 * _NEIGHBOURS]
 
 
+def _contrasts(distances: np.ndarray) -> np.ndarray:
+    return distances[1:] / (distances[:-1] + 1e-4)
+
+
 def _probed(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
     """For each probe that has near copies: itself, the nearest of them, and the nearest other."""
     n_rows, found = points.shape[1], []
@@ -224,12 +233,18 @@ def _probed(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
         nearest = np.argpartition(distances, count, axis=1)[:, :count]
         for probe, own, rows in zip(some, distances, nearest, strict=True):
             rows = rows[np.argsort(own[rows], kind="stable")]
-            contrasts = own[rows[1:]] / (own[rows[:-1]] + 1e-4)
+            gaps, rarity = np.abs(points[:, rows] - points[:, [probe]]), _RARE / 10
+            contrasts = _contrasts(own[rows])
+            # A join can add several columns that differ. Then the others must show it clearly.
+            if contrasts.max() < _CONTRAST and np.mean(shared := gaps[:, 0] < _CLOSE / 10) > 0.5:
+                apart = np.minimum(gaps[shared], _FAR).sum(axis=0)
+                rows, rarity = rows[np.argsort(apart, kind="stable")], _RARE / 10_000
+                contrasts = _contrasts(np.sort(apart))
             if contrasts.max() < _CONTRAST:
                 continue
             # In few dimensions, chance alone often gives such a contrast.
             steps = np.abs(points - points[:, [probe]])
             as_close = np.count_nonzero(steps <= steps[:, rows[:1]], axis=1) / n_rows
-            if n_rows * as_close.prod() < _RARE / 10:
+            if n_rows * as_close.prod() < rarity:
                 found.append((probe, rows[0], rows[contrasts.argmax() + 1]))
     return np.array(found, dtype=int).reshape(-1, 3).T

@@ -18,7 +18,12 @@ MIN_DISTINCT = 20
 _MIN_STEPS = 10
 _MAX_ROWS = 20_000
 _MAX_OTHER_COLUMNS = 200
-_LABEL_NAME = re.compile(r"(^| )(id|uuid|guid|row|idx)$|^(index|key|unnamed \d+|level 0)$")
+_LABEL_NAME = re.compile(
+    r"(^| )(id|uuid|guid|row|idx)$"
+    r"|^(index|key|unnamed \d+|level 0|rownames|seq|serial|counter)$"
+    r"|(^| )(order|record|row|serial|invoice|ticket|case|entry|line|sample) (no|nr|num|number)$"
+)
+_TIME_NAME = re.compile("year|quarter|month|week|day|hour|time|period|step|t")
 
 
 def words_of(name: Any) -> str:
@@ -57,7 +62,7 @@ def is_identifier(
     order = order[:: 1 + len(order) // _MAX_ROWS]
     target = target.take(order)
     if _is_sorted(values[order], target, is_counter):
-        return True
+        return not _rises_by_nature(values[order], target, name, step)
     return is_counter and step <= 1 and not _has_own_effect(name, frame, order, target)
 
 
@@ -90,12 +95,28 @@ def _is_sorted(values: np.ndarray, target: Target, is_counter: bool) -> bool:
     return bool(np.median(np.abs(np.diff(slopes))) > 0.6) and (is_counter or _is_monotone(first))
 
 
+def _rises_by_nature(values: np.ndarray, target: Target, name: Any, step: int) -> bool:
+    """A rounded share of an amount, or a running total over time, only looks as if it was sorted."""
+    if target.classes:
+        return False
+    first = target.values[:, 0].astype(float)
+    if not step:
+        return bool(abs(np.corrcoef(values, first)[0, 1]) > 0.999)
+    # Sorted numbers thin out towards their ends.
+    steps, end = np.abs(np.diff(first)), max(2, len(first) // 50)
+    is_steady = all(s[:end].mean() < 3 * s[end : 10 * end].mean() for s in (steps, steps[::-1]))
+    return is_steady and bool(_TIME_NAME.fullmatch(words_of(name)))
+
+
 def _has_own_effect(name: Any, frame: pd.DataFrame, order: np.ndarray, target: Target) -> bool:
     """Whether the target follows this order, beyond any column that the rows were sorted by."""
     scores, n_rows = target.scores, len(order)
-    for other, column in frame.iloc[order, :_MAX_OTHER_COLUMNS].items():
+    others = frame.iloc[order, :_MAX_OTHER_COLUMNS].drop(columns=[name], errors="ignore")
+    if others.duplicated().mean() > 0.1 and others.nunique().max() > n_rows / 5:
+        return False  # It numbers copies, such as those that oversampling added at the end.
+    for _, column in others.items():
         codes = pd.factorize(column, use_na_sentinel=False)[0]
-        if other == name or not _is_monotone(codes):
+        if not _is_monotone(codes):
             continue
         if codes.max() < n_rows / 10:
             scores = scores - level_means(codes, scores)[codes]

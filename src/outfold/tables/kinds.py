@@ -87,12 +87,13 @@ def _column_format(column: pd.Series, kind: str | None) -> ColumnFormat:
     if column.dtype.kind in "mM" or is_converted(column):
         own = "date" if column.dtype.kind == "M" else "number"
         return (
-            read_column(column[:1], ColumnFormat(own)).format
+            read_column(column, ColumnFormat(own)).format
             if kind in (None, own)
             else ColumnFormat(kind)
         )
     if types.is_numeric_dtype(column):
-        return ColumnFormat(kind or ("category" if _is_numeric_code(column) else "number"))
+        kind = kind or ("category" if _is_numeric_code(column) else "number")
+        return ColumnFormat(kind, clock=None if kind == "number" else "")
     if kind in ("category", "text") or (kind is None and column.dtype == "category"):
         return ColumnFormat(kind or "category")
     try:

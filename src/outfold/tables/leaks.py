@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from outfold.tables.text import TEXT
+
 _MAX_HASHES = 50_000
 _STANDARD_ERRORS = 3
 _GIVEAWAY_ROWS = 5000

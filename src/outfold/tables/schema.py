@@ -86,7 +86,7 @@ class Schema:
             if (codes < 0).any():  # A file may give "7" where the training table had 7.
                 known = Levels(name, [level_key(level) for level in dtype.categories])
                 positions, values = pd.factorize(X[name])
-                codes = np.append(known.positions(values.tolist()), -1)[positions]
+                codes = np.array([*known.positions(values.tolist()), -1])[positions]
             X[name] = pd.Categorical.from_codes(codes, dtype=dtype)
         return X
 

@@ -11,6 +11,7 @@ from outfold.core.folds import Fold, split
 from outfold.core.metrics import Metric
 from outfold.ensemble.combiners import NON_NEGATIVE, Blend
 from outfold.ensemble.held_out import MAX_HELD_ROWS
+from outfold.ensemble.novelty import Novelty
 from outfold.ensemble.oof_table import OOFTable
 from outfold.execution.jobs import MemberRun, oof_of
 from outfold.execution.pool import Pool
@@ -18,18 +19,20 @@ from outfold.execution.schedules import Budget, ByDeadline, FitRequest
 from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.learners.portfolio import PORTFOLIO
-from outfold.stacking.on_new import N_FOLDS, Measured, NewFolds
+from outfold.stacking.on_new import N_FOLDS, Measured, NewFolds, mean_loss
 from outfold.tables.containers import Rows
 from outfold.tables.profile import Profile
 from outfold.tables.recurring import TIME
 
 _QUICK = ("linear", "lightgbm")
 _TREND = "linear_trend"
+_BLIND = " without the column"
 # The cells that all of one column's fits can get through in a CPU second.
 _CELLS_A_SECOND, _MIN_ROWS = 60_000, 1000
 _MORE_ROWS_FOR_REFITS = 6
 _MIN_LONE_ROWS = 100
-_PART_FOR_FIRST_STAGE = 0.6
+_PART_FOR_FIRST_FITS, _PART_FOR_STAND_INS = 0.55, 0.5
+_MUCH_WORSE = 1.3  # A ratio of losses.
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,48 +68,80 @@ class StandIns:
         return measured
 
     def _measured(self, new: NewFolds, has_lone_rows: bool, budget: Budget) -> Measured | None:
-        table, names = self.encoded[new.rows], [n for n in _QUICK if n in self.learners]
-        usual = replace(self.raw, X=self.encoded).take(new.rows)
-        whole = replace(new.data, X=table)
-        blind = replace(new.data, X=self.encoder.without(table, new.novelty.column))
+        names = [name for name in _QUICK if name in self.learners]
+        usual, whole = replace(self.raw, X=self.encoded).take(new.rows), self._rows(new, False)
         usual_folds = split(usual, N_FOLDS, self.seed)
         controls = [self._run(n, usual, usual_folds) for n in names or _QUICK if not has_lone_rows]
-        special = [self._run(name, blind, new.folds) for name in names]
+        special = [self._run(n, self._rows(new, True), new.folds, _BLIND) for n in names]
         if new.kind == TIME and _TREND in self.learners and self.raw.task.role == "regressor":
             special.append(self._run(_TREND, whole, new.folds))
-        first_end = budget.clock() + _PART_FOR_FIRST_STAGE * budget.seconds_until(budget.deadline)
-        self._fit(_all_folds(controls + special), replace(budget, deadline=first_end))
-        (blend, on_usual), (own, predicted) = self._blend(controls), self._blend(special)
+        self._fit(_all_folds(controls + special), budget, _PART_FOR_FIRST_FITS)
 
         # They stop where they did on ordinary folds, as the stack's own members have.
+        blend, on_usual = self._blend(controls)
         controls = [run for run in controls if blend and run.name in blend.weights]
         stand_ins = [MemberRun(run.job(None).member, whole, new.folds) for run in controls]
-        refits = [self._refit(run, new) for run in special if own and run.name in own.weights]
-        self._fit([*_all_folds(stand_ins), *((run, None) for run in refits)], budget)
-        if any(run.failure for run in stand_ins + refits) or not (blend or has_lone_rows):
+        self._fit(_all_folds(stand_ins), budget, _PART_FOR_STAND_INS)
+        if any(run.failure for run in stand_ins) or not (blend or has_lone_rows):
             return None
-        novelty = replace(new.novelty, members={r.name: r.models() for r in refits}, blend=own)
         on_new = blend.predict({run.name: run.oof() for run in stand_ins}) if blend else None
+
+        # Where the column counts for much, so it does in the stack's lead, and the stand-ins say
+        # little of the stack. Then only what has been measured is trusted with new rows.
+        if on_new is not None and self._counts_for_much(new, on_new, on_usual):
+            on_usual = None
+            if names:
+                novelty, on_new = self._refitted(special + stand_ins, new, budget)
+                return Measured(replace(new, novelty=novelty), on_new, replaces_stack=True)
+        novelty, predicted = self._refitted(special, new, budget)
         return Measured(replace(new, novelty=novelty), on_new, on_usual, predicted)
 
-    def _refit(self, run: MemberRun, new: NewFolds) -> MemberRun:
-        """One fit can afford more rows than the folds could."""
-        more = _MORE_ROWS_FOR_REFITS * len(new.rows)
-        wider = NewFolds.of(self.raw, self.profile, new.novelty.column, new.kind, more, self.seed)
-        rows, data = (wider or new).rows, (wider or new).data
-        table = self.encoded[rows]
-        table = table if run.name == _TREND else self.encoder.without(table, new.novelty.column)
-        return MemberRun(run.job(None).member, replace(data, X=table), [])
+    def _counts_for_much(self, new: NewFolds, on_new: np.ndarray, on_usual: Any) -> bool:
+        table = OOFTable(new.data, self.metric, new.folds)
+        ours, usual = (
+            mean_loss(self.metric.objective, each[table.rows], table.truth, table.data.row_weights)
+            for each in (on_new, on_usual)
+        )
+        return ours > _MUCH_WORSE * usual
 
-    def _run(self, name: str, data: Dataset, folds: list[Fold]) -> MemberRun:
+    def _refitted(
+        self, runs: list[MemberRun], new: NewFolds, budget: Budget
+    ) -> tuple[Novelty, np.ndarray | None]:
+        """The novelty with these runs' blend, and its OOF values. One fit affords more rows."""
+        blend, predicted = self._blend(runs)
+        name, more = new.novelty.column, _MORE_ROWS_FOR_REFITS * len(new.rows)
+        wider = NewFolds.of(self.raw, self.profile, name, new.kind, more, self.seed) or new
+        refits = [
+            MemberRun(run.job(None).member, self._rows(wider, run.name.endswith(_BLIND)), [])
+            for run in runs
+            if blend and run.name in blend.weights
+        ]
+        self._fit([(run, None) for run in refits], budget, on_error="raise")
+        members = {run.name: run.models() for run in refits}
+        return replace(new.novelty, members=members, blend=blend), predicted
+
+    def _rows(self, new: NewFolds, is_blind: bool) -> Dataset:
+        table, name = self.encoded[new.rows], new.novelty.column
+        return replace(new.data, X=self.encoder.without(table, name) if is_blind else table)
+
+    def _run(self, name: str, data: Dataset, folds: list[Fold], suffix: str = "") -> MemberRun:
         learner = next(each.learner for each in PORTFOLIO if each.name == name)
-        member = LearnerMember.of(name, learner, self.metric, self.seed)
-        return MemberRun(member, data, folds, keep_fold_models=True)
+        return MemberRun(
+            LearnerMember.of(name + suffix, learner, self.metric, self.seed), data, folds
+        )
 
-    def _fit(self, fits: list[tuple[MemberRun, int | None]], budget: Budget) -> None:
+    def _fit(
+        self,
+        fits: list[tuple[MemberRun, int | None]],
+        budget: Budget,
+        part: float = 1.0,
+        on_error: str = "skip",
+    ) -> None:
+        """In this `part` of the time that is left."""
         shares = {each.name: each.share for each in PORTFOLIO}
-        requests = [FitRequest(run, fold, shares[run.name], True) for run, fold in fits]
-        self.pool.run([ByDeadline(requests, budget, budget.deadline, budget.deadline)])
+        requests = [FitRequest(r, n, shares[r.name.removesuffix(_BLIND)], True) for r, n in fits]
+        end = budget.clock() + part * budget.seconds_until(budget.deadline)
+        self.pool.run([ByDeadline(requests, budget, end, end, on_error=on_error)])
 
     def _blend(self, runs: list[MemberRun]) -> tuple[Blend | None, np.ndarray | None]:
         """The runs' blend, and its predictions. So few weights need no cross-fitting."""

@@ -41,6 +41,22 @@ def find_clock(cells: pd.Series) -> str:
     return MINUTES if has_hours.any() and is_no_hour.any() else HOURS
 
 
+def clock_problem(cells: pd.Series, seconds: pd.Series, largest: float | None) -> str | None:
+    """For cells that were read as hours and minutes, if those seem to be minutes and seconds."""
+    if cells.dtype.kind == "m":
+        return None
+    text = as_text(cells)
+    is_short = text.str.fullmatch(r"\d+:\d\d").to_numpy(dtype=bool, na_value=False)
+    if not is_short.any():
+        return None
+    if find_clock(text) == HOURS and not seconds[is_short].max() > 10 * (largest or float("inf")):
+        return None
+    return (
+        f"Column {cells.name!r}: going by training, {text[is_short].iloc[0]!r} is hours and "
+        "minutes, but here it looks like minutes and seconds. Write all of them as in '0:45:00'."
+    )
+
+
 def read_durations(cells: pd.Series, clock: str) -> pd.Series:
     """A cell that is none becomes missing."""
     if cells.dtype.kind == "m":
@@ -55,9 +71,9 @@ def seconds_in(cell: str, clock: str = HOURS) -> float | None:
         return None if (time := read_time(cell)) is None else time.total_seconds()
     if short := re.fullmatch(r"(-?)(\d+:\d\d(\.\d+)?)", cell):
         cell = f"{short[1]}0:{short[2]}" if short[3] or clock == MINUTES else f"{cell}:00"
-    is_iso = "p" in cell.lower()
-    try:
-        spelt = cell.upper() if is_iso else re.sub("[a-z]+", _pandas_unit, cell.lower())
+    try:  # pandas misreads a fraction in ISO's form, so that goes as words too.
+        words = re.sub(r"^(-?)p(\d+d)?t", r"\1\2", cell.lower())
+        spelt = re.sub("[a-z]+", _pandas_unit, words)
         return float(pd.Timedelta(spelt).total_seconds())
     except (ValueError, OverflowError):
         return None

@@ -22,7 +22,14 @@ from outfold.tables.reading.cells import (
     read_levels,
 )
 from outfold.tables.reading.dates import DATE_DTYPE, looks_like_date, read_dates
-from outfold.tables.reading.durations import are_durations, find_clock, read_durations, seconds_in
+from outfold.tables.reading.durations import (
+    HOURS,
+    are_durations,
+    clock_problem,
+    find_clock,
+    read_durations,
+    seconds_in,
+)
 from outfold.tables.reading.notation import WAY_NAMES, Clues, Way, first_known, unsettled
 from outfold.tables.reading.numbers import find_scale, looks_like_number, on_scale, read_numbers
 from outfold.tables.text import TEXT
@@ -45,7 +52,8 @@ class ColumnFormat:
     largest: float | None = None
     dayfirst: bool | None = None  # Settles 01/02/2024.
     levels: tuple[str, ...] = ()  # The spelling of each level of a category.
-    clock: str = ""  # For durations, which are read as seconds: whether 12:34 is "h:m" or "m:s".
+    # For durations, which are read as seconds: whether 12:34 is "h:m" or "m:s". None refuses them.
+    clock: str | None = ""
     zoned: bool | None = None  # Whether dates have a time zone.
 
     def __post_init__(self) -> None:
@@ -171,16 +179,26 @@ def _in_zone(column: Column, has_zone: bool, expected: ColumnFormat) -> Column:
 def _read_durations(cells: pd.Series, expected: ColumnFormat) -> Column:
     if not types.is_numeric_dtype(cells):
         clock = expected.clock or find_clock(cells)
+        seconds = read_durations(cells, clock)
         if expected.unit and (unit := seconds_in(f"1 {expected.unit}")):  # It once said "5 days".
-            return Column(read_durations(cells, clock) / unit, expected)
-        return Column(read_durations(cells, clock), replace(expected, clock=clock))
+            return Column(seconds / unit, expected)
+        problem = None
+        if expected.clock == HOURS:
+            problem = clock_problem(cells, seconds, expected.largest)
+        elif expected.clock is None:
+            problem = (
+                f"Column {cells.name!r} held bare numbers in training, but now holds durations. "
+                "Convert them to numbers in the unit that it had."
+            )
+        largest = first_known(expected.largest, float(np.nan_to_num(seconds.abs().max())))
+        return Column(seconds, replace(expected, clock=clock, largest=largest), problem=problem)
     problem = None
     if cells.count() and not is_converted(cells):
         problem = (
             f"Column {cells.name!r} held durations in training, but now holds bare numbers, whose "
             "unit is not known. Write them as in '90 s', or convert them with pandas.to_timedelta."
         )
-    found = replace(expected, clock=expected.clock or find_clock(cells[:0]))
+    found = replace(expected, clock=expected.clock or HOURS)
     return Column(cells.astype(float), found, problem=problem)
 
 
@@ -192,6 +210,8 @@ def _holds_durations(cells: pd.Series) -> bool:
 
 def _read_numbers(cells: pd.Series, expected: ColumnFormat) -> Column:
     may_be_durations = expected.largest is None or seconds_in(f"1 {expected.unit}")
+    if expected.clock is None and types.is_numeric_dtype(cells):
+        return Column(read_numbers(cells).values, expected)
     if expected.clock or (may_be_durations and _holds_durations(cells)):
         return _read_durations(cells, expected)
     numbers = read_numbers(cells, expected.decimal)

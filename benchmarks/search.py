@@ -39,7 +39,7 @@ def candidates(classify: bool, count: int) -> dict[str, Any]:
 
     def linear(penalty: float) -> Any:
         if classify:
-            return linear_model.LogisticRegression(C=1 / penalty, max_iter=300)
+            return linear_model.LogisticRegression(alpha=penalty, max_iter=300)
         return linear_model.Ridge(penalty)
 
     lgbm, xgb = (LGBMClassifier, XGBClassifier) if classify else (LGBMRegressor, XGBRegressor)

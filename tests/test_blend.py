@@ -60,7 +60,7 @@ def test_calibration_is_platt_scaling():
     margins = rng.normal(size=(3000, 1)) * 40
     truth = rng.random((3000, 1)) < 1 / (1 + np.exp(1 - margins / 20))
     ours = Calibration.fit(margins, truth.astype(float), np.ones(3000), False).apply(margins)
-    theirs = LogisticRegression(C=1e9).fit(margins, truth[:, 0]).predict_proba(margins)
+    theirs = LogisticRegression(tol=1e-8).fit(margins, truth[:, 0]).predict_proba(margins)
     assert_allclose(ours[:, 0], theirs[:, 1], atol=2e-3)
 
 

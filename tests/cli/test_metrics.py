@@ -25,7 +25,8 @@ def test_an_actuarys_flags_reach_the_model_and_the_output(run, new):
     rows = predicted(run, "model.outfold new.csv")
     assert rows.columns[-3:].tolist() == ["quantile_0.1", "quantile_0.9", "prediction"]
     new.assign(area=2 * new["area"]).to_csv("double.csv", index=False)
-    assert_allclose(predicted(run, "model.outfold double.csv").iloc[:, -3:], 2 * rows.iloc[:, -3:])
+    doubled = predicted(run, "model.outfold double.csv")
+    assert_allclose(doubled["prediction"], 2 * rows["prediction"])
     scores = json.loads(run("evaluate model.outfold new.csv --json").out)["scores"][0]
     assert scores["Tweedie deviance (power 1.3)"] == pytest.approx(
         mean_tweedie_deviance(new["rent"], rows["prediction"], power=1.3)

@@ -81,7 +81,9 @@ class FromFile(RegressorMixin, BaseEstimator):
 
 
 @pytest.mark.parametrize("spelling", [lambda p: p, str, lambda p: p.parent, lambda p: "inputs"])
-def test_the_cache_misses_after_a_file_that_a_parameter_names_has_changed(spelling, tmp_path, monkeypatch):
+def test_the_cache_misses_after_a_file_that_a_parameter_names_has_changed(
+    spelling, tmp_path, monkeypatch
+):
     monkeypatch.chdir(tmp_path)
     (path := tmp_path / "inputs" / "value.txt").parent.mkdir()
     (X, y), sizes = noisy_frame(50, 0), []
@@ -96,7 +98,10 @@ def test_the_cache_misses_after_a_file_that_a_parameter_names_has_changed(spelli
 
 def test_any_changed_byte_gives_the_one_message_or_the_same_model(tmp_path):
     X, y = noisy_frame(40, 0)
-    model, path = AutoStackRegressor(None, cv=2, learners=["linear"]).fit(X[["a"]], y), tmp_path / "m"
+    model, path = (
+        AutoStackRegressor(None, cv=2, learners=["linear"]).fit(X[["a"]], y),
+        tmp_path / "m",
+    )
     save(model, path)
     content, expected = path.read_bytes(), model.predict(X)
     with zipfile.ZipFile(path) as archive:
@@ -111,7 +116,9 @@ def test_any_changed_byte_gives_the_one_message_or_the_same_model(tmp_path):
                 assert str(error) == f"{path} is not an Outfold model file, or it is damaged."
 
 
-def test_a_file_is_written_where_modes_cannot_be_set_and_with_the_folders_rights(tmp_path, monkeypatch):
+def test_a_file_is_written_where_modes_cannot_be_set_and_with_the_folders_rights(
+    tmp_path, monkeypatch
+):
     def refuse(*arguments):
         raise PermissionError("Operation not permitted")
 

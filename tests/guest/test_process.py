@@ -40,7 +40,9 @@ def fit_in_a_worker():
 def run_script(folder, code):
     """A hang is a failure, long before an idle worker's five minutes would end it."""
     (folder / "main.py").write_text(SETUP + textwrap.dedent(code))
-    done = subprocess.run([sys.executable, "main.py"], cwd=folder, capture_output=True, text=True, timeout=240)
+    done = subprocess.run(
+        [sys.executable, "main.py"], cwd=folder, capture_output=True, text=True, timeout=240
+    )
     assert done.returncode == 0, done.stderr
     return done.stdout.split()
 
@@ -100,7 +102,9 @@ def test_one_loaded_model_answers_eight_threads(kind, tmp_path):
     serial, before = model.predict(X), state()
     with ThreadPoolExecutor(8) as pool:
         scores = pool.submit(evaluate, model, X, y)
-        for size, predicted in zip(sizes, pool.map(lambda n: model.predict(X[:n]), sizes), strict=True):
+        for size, predicted in zip(
+            sizes, pool.map(lambda n: model.predict(X[:n]), sizes), strict=True
+        ):
             assert_allclose(predicted, serial[:size], rtol=1e-9)
         assert scores.result()["RMSE"].iloc[0] < 1.3
     assert state() == before

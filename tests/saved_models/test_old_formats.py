@@ -16,6 +16,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import saved_examples as examples
+import sklearn
 from numpy.testing import assert_allclose
 
 from outfold import AutoStackClassifier, AutoStackRegressor, load, save
@@ -52,12 +53,11 @@ def test_the_command_line_reads_it(folder, tmp_path):
     assert_allclose(pd.read_csv(tmp_path / "p.csv")["prediction"], expected, rtol=1e-4)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
 @pytest.mark.parametrize("saved_again", [False, True], ids=["as it is", "saved again"])
 @pytest.mark.parametrize("path", EVERY_KIND, ids=lambda path: f"{path.parts[-3]}/{path.stem}")
 def test_it_opens_whole(path, saved_again, tmp_path, monkeypatch):
-    if "notebook" in path.stem and not saved_by_this_python(path):
-        pytest.skip("a class from a notebook is stored as bytecode")
+    if not has_its_libraries(path):
+        pytest.skip("a user's estimators need the libraries that saved them: see .ci/saved.txt")
     expected, rows = json.loads(path.with_suffix(".json").read_text()), path.with_name("rows.csv")
     for plot in ("predicted_against_actual", "residuals", "roc", "calibration"):
         monkeypatch.setattr(plots, plot, lambda *_: "")  # They are slow, and hold no text.
@@ -77,9 +77,13 @@ def test_it_opens_whole(path, saved_again, tmp_path, monkeypatch):
         assert_same(printed, expected["commands"])
 
 
-def saved_by_this_python(path):
-    version = read_manifest(path)["versions"]["python"]
-    return version.startswith("{}.{}.".format(*sys.version_info))
+def has_its_libraries(path):
+    manifest = read_manifest(path)
+    versions = manifest["versions"]
+    is_same_python = versions["python"].startswith("{}.{}.".format(*sys.version_info))
+    return not manifest["pickled"] or (
+        is_same_python and versions["scikit-learn"] == sklearn.__version__
+    )
 
 
 def figures_in(page):

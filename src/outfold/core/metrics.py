@@ -158,7 +158,7 @@ class Metric:
         value = y.reshape(refused.shape)[refused][0]
         return (
             f"The metric {self.label} needs a {self._exact.targets} target, but it is {value:g} "
-            f"{place(rows[0])} ({len(rows):,} of {len(y):,} rows are refused). "
+            f"{place(int(rows[0]))} ({len(rows):,} of {len(y):,} rows are refused). "
             "Leave such rows out, or choose another metric."
         )
 

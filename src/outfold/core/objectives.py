@@ -92,8 +92,8 @@ class Objective(ABC):
 
     def refuses(self, y: np.ndarray) -> np.ndarray:
         """True for each target for which the loss is not defined."""
-        outside = {"non-negative": np.less, "positive": np.less_equal, "non-zero": np.equal}
-        return outside[self.targets](y, 0) if self.targets in outside else np.zeros(y.shape, bool)
+        outside = {"non-negative": y < 0, "positive": y <= 0, "non-zero": y == 0}
+        return outside.get(self.targets, np.zeros(y.shape, bool))
 
     def for_target(self, y: np.ndarray) -> "Objective":
         """The form of this loss to train with, on these values."""

@@ -141,7 +141,7 @@ class TextScore:
         return cls(coefficients[:, -width:].copy(), intercept[-width:]), features
 
     def transform(self, table: EncodedTable) -> np.ndarray:
-        if self.coefficients is None:
+        if self.coefficients is None or table.words is None:
             return np.empty((len(table), 0), dtype=np.float32)
         return table.words @ self.coefficients + self.intercept
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -71,7 +71,7 @@ def _of_levels(codes: np.ndarray, targets: np.ndarray) -> np.ndarray:
     return _beyond_chance((sums**2 / np.maximum(counts, 1)).sum(), freedom)
 
 
-def _beyond_chance(chi_squared: np.ndarray, freedom: int) -> np.ndarray:
+def _beyond_chance(chi_squared: Any, freedom: int) -> np.ndarray:
     return (chi_squared - freedom) / np.sqrt(2 * freedom)
 
 

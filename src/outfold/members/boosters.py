@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 
 import pandas as pd
 
+from outfold.tables.containers import arrow_words
+
 
 class Booster(ABC):
     """Each tuple holds a parameter's main name, then its aliases."""
@@ -43,6 +45,9 @@ class Booster(ABC):
     def quieten(self, model: Any) -> None:  # noqa: B027
         """Stop the printing and the files that the user did not ask for."""
 
+    def check(self, X: Any) -> None:  # noqa: B027
+        """Refuse a table on which the library would end the whole process."""
+
     def prepare(self, X: Any) -> Any:
         """Adjust a table before the model predicts it."""
         return X
@@ -73,6 +78,13 @@ class LightGBM(Booster):
     def quieten(self, model: Any) -> None:
         if not _given(model, ("verbose", "verbosity")):
             model.set_params(verbose=-1)
+
+    def check(self, X: Any) -> None:
+        if words := arrow_words(X):
+            raise TypeError(
+                f"LightGBM cannot take the column {words[0]!r} of a polars or Arrow table, which "
+                "holds no plain numbers. Encode it, or pass pandas with the dtype 'category'."
+            )
 
 
 class XGBoost(Booster):

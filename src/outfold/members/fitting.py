@@ -28,9 +28,10 @@ from outfold.members.introspection import (
     steps_of,
     tags_of,
 )
-from outfold.tables.containers import Rows, count_rows, take_columns
+from outfold.tables.containers import Rows, arrow_words, count_rows, take_columns
 
 VALIDATION_SHARE = 1 / 8
+_TRIAL_ROWS = 200
 Stop = tuple[float, dict[str, Any]]
 """The round at which a booster stopped, and the settings that train to that round."""
 
@@ -104,6 +105,8 @@ class FittedEstimator(FittedMember):
         if self.kernel_columns is not None:
             X = take_columns(X, self.kernel_columns)
         if booster := booster_of(last_step(self.estimator)):
+            if not isinstance(self.estimator, Pipeline):
+                booster.check(X)
             X = booster.prepare(X)
         return getattr(self.estimator, method)(X)
 
@@ -135,6 +138,8 @@ def fit_estimator(
         if coded := task.needs_codes or _needs_codes(estimator):
             train, validation = _coded(train, classes), validation and _coded(validation, classes)
 
+    if arrow_words(train.X):
+        _check_what_boosters_get(estimator, train.take(np.arange(min(len(train), _TRIAL_ROWS))))
     with temporary_cv(group_folds(estimator, train, seed)):
         if validation is None:
             estimator.fit(train.X, train.y, **fit_arguments(estimator, train))
@@ -143,6 +148,32 @@ def fit_estimator(
     if not coded:
         classes = getattr(estimator, "classes_", classes)
     return FittedEstimator(estimator, method, task, classes, coded, kernel_columns)
+
+
+def _check_what_boosters_get(estimator: Any, trial: Dataset) -> None:
+    """Only a trial shows whether a pipeline's first steps encode the columns of words."""
+    inner = list(nested_estimators(estimator))
+    if booster := booster_of(estimator):
+        booster.check(trial.X)
+    elif not any(map(booster_of, inner)):
+        return
+    elif isinstance(estimator, Pipeline):
+        X = trial.X
+        try:
+            with caught_warnings():
+                X = (
+                    clone_estimator(estimator[:-1]).fit_transform(X, trial.y)
+                    if estimator[:-1]
+                    else X
+                )
+        except Exception:  # The rows may be too few for it. The real fit will tell.
+            return
+        _check_what_boosters_get(estimator[-1], replace(trial, X=X))
+    else:
+        position = 1
+        while position < len(inner):  # Each estimator that it holds directly.
+            _check_what_boosters_get(inner[position], trial)
+            position += len(list(nested_estimators(inner[position])))
 
 
 @dataclass(frozen=True)

@@ -80,6 +80,14 @@ def column_names(X: Any) -> list[Any] | None:
     return nw.from_native(X).columns if is_frame(X) else None
 
 
+def arrow_words(X: Any) -> list[str]:
+    """The columns of a polars or Arrow table that are neither plain numbers nor booleans."""
+    if isinstance(X, pd.DataFrame) or not is_frame(X):
+        return []
+    kinds = nw.from_native(X).schema.items()
+    return [n for n, k in kinds if not (k.is_integer() or k.is_float() or k == nw.Boolean)]
+
+
 def to_pandas(X: Any) -> pd.DataFrame:
     if isinstance(X, pd.DataFrame):
         return X

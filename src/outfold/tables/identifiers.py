@@ -96,7 +96,7 @@ def _is_sorted(values: np.ndarray, target: Target, is_counter: bool) -> bool:
 
 
 def _rises_by_nature(values: np.ndarray, target: Target, name: Any, step: int) -> bool:
-    """A rounded share of an amount, or a running total over time, only looks as if it was sorted."""
+    """A rounded share of an amount, or a running total over time, only looks sorted."""
     if target.classes:
         return False
     first = target.values[:, 0].astype(float)

@@ -225,7 +225,7 @@ class Profile:
         elif isinstance(X, np.ndarray) and X.ndim == 2:
             column = X[:, self.names.index(name)]
         elif is_frame(X):
-            column = nw.from_native(X)[:, self.names.index(name)]
+            column = nw.from_native(X)[:, self.names.index(name)].to_numpy()
         else:
             return np.empty(0)
         return np.asarray(column[:: 1 + len(column) // _WATCHED_ROWS])

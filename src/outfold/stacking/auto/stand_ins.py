@@ -58,7 +58,7 @@ class StandIns:
             max_rows = max(_MIN_ROWS, cells / (self.encoded.shape[1] + words + 10))
             if not (new := NewFolds.of(self.raw, self.profile, name, kind, max_rows, self.seed)):
                 continue
-            n_lone = np.isin(new.lone, scored).sum() * min(1, MAX_HELD_ROWS / len(scored))
+            n_lone = int(np.isin(new.lone, scored).sum()) * min(1, MAX_HELD_ROWS / len(scored))
             if n_lone >= _MIN_LONE_ROWS and max_rows < n_rows:
                 measured.append(Measured(new))  # Learners on a sample could not match the stack.
             elif found := self._measured(

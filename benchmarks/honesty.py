@@ -2,7 +2,7 @@
 
     python benchmarks/honesty.py FOLDER [--budget 5] [--only KIND ...]
 
-FOLDER holds tables as `public_tables.py` writes them. Those of regression are used, with at most
+FOLDER is from `public_tables.py --more`. Its regression tables are used, with at most
 3,000 training rows, and the error is the RMSE. The score that applies is `score_on_new_` where the
 test rows have new entities or later dates, and otherwise `score_`.
 

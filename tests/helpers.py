@@ -7,11 +7,15 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pytest
+import sklearn
 from lightgbm import LGBMRegressor
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.datasets import make_classification
 from sklearn.linear_model import Ridge
 from threadpoolctl import threadpool_info
+
+from outfold.tables.text import TEXT
 
 
 def regression_table(n_rows=200, seed=0):
@@ -160,3 +164,18 @@ def noisy_frame(n_rows, seed):
 
 def rmse(model, X, y):
     return float(np.sqrt(np.mean((model.predict(X) - np.asarray(y)) ** 2)))
+
+
+needs_new_sklearn = pytest.mark.skipif(
+    tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 9),
+    reason="an older scikit-learn lacks what this calls",
+)
+
+
+def assert_frame_equal(read, expected, **options):
+    """What the reader gives has pandas 3's dtypes, also under pandas 2."""
+    kinds = {"string": TEXT, "datetime64": "M8[us]"}
+    dtypes = {
+        n: kinds[k] for n, c in expected.items() if (k := pd.api.types.infer_dtype(c)) in kinds
+    }
+    pd.testing.assert_frame_equal(read, expected.astype(dtypes), **options)

@@ -94,7 +94,7 @@ def test_the_kernel_solver_equals_sklearns():
 
 def test_the_text_ridge_equals_sklearns():
     rng = np.random.default_rng(0)
-    words = sparse.random_array((80, 10), density=0.3, rng=rng, format="csr")
+    words = sparse.csr_array(rng.random((80, 10)) * (rng.random((80, 10)) < 0.3))
     y, weights = rng.normal(size=(80, 1)), rng.random((80, 1))
     coefficients, intercept = ridge(words, y, weights)
     theirs = Ridge(2.0).fit(words.toarray(), y[:, 0], weights[:, 0])

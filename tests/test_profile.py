@@ -93,7 +93,7 @@ ODD_COLUMNS = {
     "empty": [None] * 60,
     "nullable": pd.array([None, True] * 30, "boolean"),
     "half floats": np.arange(60, dtype=np.float16),
-    "huge": [10**400 + n for n in N],
+    "huge": pd.Series([10**400 + int(n) for n in N], dtype=object),
     "surrogates": pd.Series(["\ud800", "a"] * 30, dtype=object),
     "sparse": pd.arrays.SparseArray(np.eye(60)[0]),
     "arrow": pd.array([1.5, None] * 30, "float64[pyarrow]"),
@@ -113,3 +113,11 @@ def test_a_column_that_only_the_users_member_understands_is_no_obstacle(name):
 def test_what_has_no_columns_to_read_has_an_empty_profile(X):
     profile = WAYS_IN["stacker"]().fit(X, np.sin(N)).profile_
     assert (profile.n_rows, profile.columns, profile.changes(X)) == (60, {}, [])
+
+
+def test_a_giveaway_is_found_in_numbers_that_are_held_as_text():
+    y = np.random.default_rng(0).normal(100, 10, 200)
+    X = pd.DataFrame({"tax": [f"${value:.2f}" for value in y], "other": np.sin(np.arange(200))})
+    assert AutoStackRegressor(None, cv=2, learners=["linear"]).fit(X, y).profile_.giveaways == [
+        "tax"
+    ]

@@ -57,7 +57,7 @@ def test_parallel_equals_serial_and_stays_within_the_cores(eager_workers):
     for n_jobs in (1, 2):
         with pytest.warns(FutureWarning, match="a word") as caught:
             stacker = StackerRegressor(members, 8, Ridge(), refit=False, n_jobs=n_jobs).fit(X, y)
-        assert len(caught) == 1
+        assert sum("a word" in str(each.message) for each in caught) == 1
         assert len({pid for pid, _ in records(stacker)}) == n_jobs
         assert {threads for _, threads in records(stacker)} == {1}
         fits[n_jobs] = stacker.predict(np.tile(X, (6, 1)))

@@ -3,7 +3,15 @@ import time
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Fails, ReturnsNan, Spy, class_table, mixed_frame, regression_table
+from helpers import (
+    Fails,
+    ReturnsNan,
+    Spy,
+    class_table,
+    mixed_frame,
+    needs_new_sklearn,
+    regression_table,
+)
 from numpy.testing import assert_allclose
 from sklearn.base import clone, is_classifier
 from sklearn.compose import make_column_transformer
@@ -297,7 +305,9 @@ def test_a_few_groups_give_a_real_standard_error():
     assert 0.01 < search.score_se_ < 0.3
 
 
-@pytest.mark.parametrize("scoring", ["roc_auc_ovr", "neg_brier_score"])
+@pytest.mark.parametrize(
+    "scoring", ["roc_auc_ovr", pytest.param("neg_brier_score", marks=needs_new_sklearn)]
+)
 def test_probability_scorers_cope_with_rows_that_lack_a_rare_class(scoring):
     X, y = class_table(3, n_rows=300)
     y[:2] = 3

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import Spy, regression_table
+from helpers import Spy, needs_new_sklearn, regression_table
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.compose import make_column_transformer
@@ -97,7 +97,9 @@ def test_a_projection_cannot_stand_in_for_a_member():
         GraphPipeline(nodes, "lda - top ; knn - top").fit(*noise(60, 3))
 
 
-@pytest.mark.parametrize("node", [oof(NEAREST, cv=4), NEAREST, TargetEncoder()])
+@pytest.mark.parametrize(
+    "node", [oof(NEAREST, cv=4), NEAREST, pytest.param(TargetEncoder(), marks=needs_new_sklearn)]
+)
 def test_labels_that_are_random_for_each_group(node):
     groups = np.arange(1200) % 300
     X, y = groups[:, None], np.random.default_rng(0).integers(0, 2, 300)[groups]
@@ -119,6 +121,7 @@ def test_groups_that_cannot_reach_a_sampler_inside_a_model_are_refused():
         GraphPipeline({"top": top}).fit(*noise(40, 2), groups=np.arange(40) % 10)
 
 
+@needs_new_sklearn
 def test_a_target_encoders_own_splitter_gets_the_groups():
     groups, (_, y) = np.arange(200) % 20, regression_table()
     X = np.c_[np.arange(200) % 3]
@@ -132,6 +135,7 @@ def test_a_target_encoders_own_splitter_gets_the_groups():
 
 
 @pytest.mark.parametrize("groups", [None, np.arange(180) // 5, np.arange(180) // 45])
+@needs_new_sklearn
 def test_a_target_encoder_reads_no_later_label(groups):
     X, y = np.c_[np.arange(180) % 7], np.random.default_rng(0).normal(size=180)
     forward = [(np.arange(45), np.arange(45, 180))]

@@ -15,6 +15,7 @@ from helpers import QUICK, noisy_frame
 from lightgbm import LGBMRegressor
 from numpy.testing import assert_allclose
 from sklearn.base import BaseEstimator, RegressorMixin
+from sklearn.linear_model import Ridge
 
 from outfold import AutoStackRegressor, StackerRegressor, cache_size, load, save
 
@@ -44,9 +45,10 @@ def test_lightgbm_on_a_polars_frame_of_words_gives_an_error_or_a_result():
         from outfold import GraphPipeline, StackerRegressor
         y, trees = [0.0, 1.0, 0.5] * 40, LGBMRegressor(n_estimators=3, verbose=-1)
         for kind in (pl.String, pl.Categorical):
-            X = pl.DataFrame({"town": ["Ayr", "Ely", "Rye"] * 40, "n": range(120)}, {"town": kind, "n": int})
-            for member in (trees, make_pipeline(FunctionTransformer(), trees), GridSearchCV(trees, {}, cv=2)):
-                for model in (StackerRegressor([member], n_jobs=1), GraphPipeline({"trees": member})):
+            X = pl.DataFrame({"town": pl.Series(["Ayr", "Ely"] * 60, dtype=kind), "n": range(120)})
+            piped = make_pipeline(FunctionTransformer(), trees)
+            for member in (trees, piped, GridSearchCV(trees, {}, cv=2)):
+                for model in (StackerRegressor([member], n_jobs=1), GraphPipeline({"a": member})):
                     try:
                         print(len(model.fit(X, y).predict(X)))
                     except (TypeError, ValueError):
@@ -86,14 +88,14 @@ def test_the_cache_misses_after_a_file_that_a_parameter_names_has_changed(
 ):
     monkeypatch.chdir(tmp_path)
     (path := tmp_path / "inputs" / "value.txt").parent.mkdir()
-    (X, y), sizes = noisy_frame(50, 0), []
+    (X, y), stored = noisy_frame(50, 0), []
     stack = StackerRegressor([FromFile(spelling(path))], cache="fits", n_jobs=1)
     for value in (1, 22):
         path.write_text(str(value))
         for _ in range(2):
             assert stack.fit(X, y).predict(X[:1]) == value
-            sizes.append(cache_size("fits"))
-    assert sizes[0] == sizes[1] < sizes[2] == sizes[3]
+            stored.append({entry.read_bytes() for entry in tmp_path.glob("fits/*/*")})
+    assert stored[0] == stored[1] != stored[2] == stored[3]
 
 
 def test_any_changed_byte_gives_the_one_message_or_the_same_model(tmp_path):
@@ -129,3 +131,32 @@ def test_a_file_is_written_where_modes_cannot_be_set_and_with_the_folders_rights
         save(model, tmp_path / "m")
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m", "plain"]
     assert (tmp_path / "m").stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_xgboost_from_a_models_file_is_found_in_the_cache(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    X, y = noisy_frame(200, 0)
+    X.assign(y=y, town=["Ayr", "Ely"] * 100).to_csv("t.csv", index=False)
+    (tmp_path / "m.py").write_text(
+        "import xgboost\nmodels = {'x': xgboost.XGBRegressor(n_estimators=3)}"
+    )
+    command, sizes = "-m outfold fit t.csv --target y --models m.py --cache fits --jobs 1", []
+    for _ in range(2):
+        subprocess.run([sys.executable, *command.split()], check=True, capture_output=True)
+        sizes.append(cache_size("fits"))
+    assert 0 < sizes[0] == sizes[1]
+
+
+def test_an_adaptive_cluster_with_no_workers_gets_one():
+    from distributed import Client, LocalCluster
+
+    X, y = noisy_frame(100, 0)
+    expected = StackerRegressor([Ridge()], n_jobs=1).fit(X, y).predict(X)
+    with LocalCluster(
+        n_workers=0, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
+    ) as cluster:
+        cluster.adapt(minimum=0, maximum=1, interval="200ms", wait_count=100)
+        with Client(cluster, set_as_default=False) as client:
+            assert_allclose(
+                StackerRegressor([Ridge()], client=client).fit(X, y).predict(X), expected
+            )

@@ -195,7 +195,7 @@ def test_a_scorer_of_distances_follows_the_order_of_the_classes(metric):
         y = pd.Series(pd.Categorical.from_codes(ranks, ["low", "mid", "high", "top"], ordered=True))
     scorer = metrics.make_scorer(function, greater_is_better=metric == "kappa", **keywords)
     model = AutoStackClassifier(None, scoring=scorer, learners=["linear"]).fit(X, y)
-    predicted = pd.Series(ranks, y).groupby(level=0).first()[model.predict(X)]
+    predicted = pd.Series(ranks, np.asarray(y)).groupby(level=0).first()[model.predict(X)]
     assert evaluate(model, X, y).iloc[0, -1] == pytest.approx(
         function(ranks, predicted, **keywords)
     )

@@ -6,7 +6,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pandas.testing import assert_frame_equal
+from helpers import assert_frame_equal
 
 from outfold import read_table
 from outfold.tables.reading import Pieces, read_file

@@ -1,6 +1,6 @@
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
+from helpers import assert_frame_equal
 
 from outfold.tables.reading import Pieces, cells, decoding, header, read_file, sources
 

@@ -3,9 +3,10 @@ from dataclasses import asdict
 
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
+from helpers import assert_frame_equal
 
 from outfold.tables.reading import ColumnFormat, read_file
+from outfold.tables.text import TEXT
 
 FIRST = (
     "Zip code;Price;Sold;Plan\n"
@@ -108,7 +109,7 @@ def test_cells_that_do_not_fit_are_counted(write, formats):
     reading = read_file(write("Price;Sold;Plan\nask;31/02/2024;New\nn/a;;\n"), formats=formats)
     assert reading.unreadable == {"Price": 1, "Sold": 1}
     assert reading.frame.count().to_dict() == {"Price": 0, "Sold": 0, "Plan": 1}
-    assert reading.frame.dtypes.astype(str).tolist() == ["float64", "datetime64[us]", "str"]
+    assert reading.frame.dtypes.tolist() == ["float64", "datetime64[us]", TEXT]
 
 
 @pytest.mark.parametrize(

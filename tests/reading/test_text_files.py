@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from pandas.testing import assert_frame_equal
+from helpers import assert_frame_equal
 
 from outfold.tables.reading import decoding, read_file, read_table
 

@@ -5,7 +5,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal
+from helpers import assert_frame_equal
 
 from outfold.tables.reading import read_table
 

@@ -1,7 +1,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from pandas.testing import assert_frame_equal, assert_series_equal
+from helpers import assert_frame_equal
+from pandas.testing import assert_series_equal
 
 from outfold.tables.reading import infer_format, read_file, read_table
 
@@ -50,7 +51,7 @@ def test_numbers(write_column, cells, expected):
     ],
 )
 def test_words_stay_as_written(write_column, cells):
-    assert_series_equal(read_table(write_column(cells))["x"], pd.Series(cells, name="x"))
+    assert_frame_equal(read_table(write_column(cells))[["x"]], pd.DataFrame({"x": cells}))
 
 
 def test_levels_take_their_commonest_spelling(write_column):

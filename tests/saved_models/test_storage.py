@@ -106,6 +106,8 @@ def test_what_is_not_plain_data_is_refused(saved, name, change):
 @pytest.mark.parametrize("name", saved_examples.recipes())
 def test_no_file_names_a_module_of_ours(name, tmp_path):
     model, features, target, *arguments = saved_examples.recipes()[name]
+    if name == "graph_in_folds":
+        pytest.importorskip("sklearn", "1.9", "TargetEncoder takes no folds")
     X, y = saved_examples.inputs(saved_examples.table(200, 0), features, target)
     save(model.fit(X, y, **dict(*arguments)), tmp_path / "model")
     with zipfile.ZipFile(tmp_path / "model") as archive:

@@ -62,7 +62,9 @@ def test_the_encoder_keeps_the_other_columns_by_default(frame):
     out = NumericalEncoder().fit_transform(frame)
     assert_frame_equal(out.iloc[:, :3], frame[["size", "count", "review"]])
     dummies = pd.get_dummies(
-        frame[["colour", "sold", "grade"]].astype(object).fillna("__null__").astype(str),
+        frame[["colour", "sold", "grade"]]
+        .astype(object)
+        .map(lambda cell: "__null__" if pd.isna(cell) else str(cell)),
         prefix_sep="__",
         dtype=float,
     )

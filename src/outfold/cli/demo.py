@@ -17,7 +17,7 @@ _SECONDS = 5
 def run_demo() -> None:
     flats = generated_flats(2005)
     print("This demo runs on a generated table of flats for rent. None of its data is real.")
-    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
         flats.iloc[:-5].to_csv("flats.csv", index=False)
         flats.iloc[-5:].to_csv("new_flats.csv", index=False)
         print(f"\n$ outfold fit flats.csv --target rent --time {_SECONDS}", flush=True)

@@ -215,7 +215,7 @@ class AbsoluteError(Objective):
 
     def standardisation(self, y: np.ndarray, weights: np.ndarray) -> tuple[float, float]:
         """A few outliers must not set the scale."""
-        low, high = np.quantile(y, [0.01, 0.99], weights=weights, method="inverted_cdf")
+        low, high = (_quantile(y, level, weights) for level in (0.01, 0.99))
         return super().standardisation(y.clip(low, high) if low < high else y, weights)
 
 

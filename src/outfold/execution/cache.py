@@ -8,16 +8,18 @@ import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 from outfold.core.dataset import Dataset
 from outfold.execution.fingerprint import environment, fingerprint
 from outfold.execution.jobs import Job, Outcome
+from outfold.execution.named_files import paths_among, states_of
 from outfold.execution.pickling import pickled_result, unpickled
 from outfold.tables.writing import replacing
 
 Folder = str | os.PathLike[str]
+FileStates = dict[str, Any] | None
 _CHECKSUM_BYTES = 32
 
 
@@ -30,37 +32,43 @@ class Cache:
     def __init__(self, folder: Folder, budget: Any, warn: Callable[[str], None]) -> None:
         self._entries, self._budget, self._warn = _private_entries(folder), budget, warn
         self._environment = fingerprint(environment())
-        self._digests: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._digests: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._lock = threading.Lock()
 
-    def outcome(self, job: Job, data: Dataset, run: Callable[[], Outcome]) -> Outcome:
+    def outcome(self, job: Job, data: Dataset, run: Callable[[Job], Outcome]) -> Outcome:
         """The stored outcome of `job`, or else that of `run`, which is then stored."""
         if self._entries is None:
             self._warn("No fit was cached: there is no space left for the folder.")
-            return run()
+            return run(job)
         try:
-            path = self._entries / self._key(job, data)
+            key, files = self._key(job, data)
         except Exception as error:
             self._warn(f"{job.member} is not cached, since an edit to it could go unseen: {error}.")
-            return run()
-        if outcome := _read(path, job):
-            return outcome
-        outcome = run()
+            return run(job)
+        stored = _read(self._entries / key, job)
+        if stored and _inputs(files, stored) == stored.inputs:
+            return stored
+        outcome = run(replace(job, notes_outputs=files is not None))
         if not outcome.failure:
-            self._write(path, outcome, job)
+            self._write(self._entries / key, replace(outcome, inputs=_inputs(files, outcome)), job)
         return outcome
 
-    def _key(self, job: Job, data: Dataset) -> str:
+    def _key(self, job: Job, data: Dataset) -> tuple[str, FileStates]:
         member = job.member
         with self._lock:
             if data not in self._digests:
                 self._digests[data] = fingerprint(data)
             if member not in self._digests:
-                self._digests[member] = fingerprint(replace(member, name="", title=""), True)
-        budget = None if job.allowance is None else self._budget
-        view = job.view and fingerprint(job.view, follows_paths=True)
-        work = job.train, job.test, view, job.keep_model, job.config, budget
-        return fingerprint((self._environment, self._digests[data], self._digests[member], work))
+                names: set[str | PurePath] = set()
+                digest = fingerprint((replace(member, name="", title=""), job.view), names)
+                paths = [] if member.is_built_in else paths_among(names)
+                self._digests[member] = digest, states_of(paths) if paths else None
+        (digest, files), budget = (
+            self._digests[member],
+            None if job.allowance is None else self._budget,
+        )
+        work = job.train, job.test, job.view, job.keep_model, job.config, budget
+        return fingerprint((self._environment, self._digests[data], digest, work)), files
 
     def _write(self, path: Path, outcome: Outcome, job: Job) -> None:
         try:
@@ -125,6 +133,10 @@ def _private_entries(folder: Folder) -> Path | None:
             "Use a folder of your own, or make this one private with `chmod 700`."
         )
     return entries
+
+
+def _inputs(files: FileStates, outcome: Outcome) -> dict[str, Any]:
+    return {name: state for name, state in (files or {}).items() if name not in outcome.outputs}
 
 
 def _read(path: Path, job: Job) -> Outcome | None:

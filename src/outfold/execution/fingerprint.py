@@ -7,14 +7,12 @@ everything that it refers to, so that an edit in a notebook shows.
 import dis
 import hashlib
 import importlib.util
-import os
 import re
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache, cached_property
 from importlib import metadata
-from itertools import islice
 from operator import attrgetter
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, ModuleType
@@ -40,31 +38,31 @@ _BOOKKEEPING = {
     *("__firstlineno__", "__abstractmethods__", "_abc_impl", "__annotate_func__"),
 }
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C.
-_MAX_FILES = 20_000
 _HIDDEN_LOOKUPS = {"globals", "eval", "exec", "__import__", "import_module"}
 
 
-def fingerprint(value: Any, follows_paths: bool = False) -> str:
+def fingerprint(value: Any, names: set[str | PurePath] | None = None) -> str:
     """Raises for a value whose content cannot be seen, such as an open connection.
 
-    With `follows_paths`, a path or a text that names a file or a folder stands for its content too.
+    `names` collects the texts and paths in it, any of which may name a file.
     """
-    return _Digest(follows_paths).of(value).hex()
+    return _Digest(names).of(value).hex()
 
 
 class _Digest:
     """Pickle's bytes will not do: they depend on which equal objects happen to be shared."""
 
-    def __init__(self, follows_paths: bool) -> None:
-        self._follows_paths = follows_paths
+    def __init__(self, names: set[str | PurePath] | None) -> None:
+        self._names = names
         # Each value is kept beside its digest, so that no other takes its id.
         self._known: dict[int, tuple[bytes, Any]] = {}
         self._depth = self._n_codes = 0
 
     def of(self, value: Any) -> bytes:
         kind = type(value)
-        if self._follows_paths and (kind is str or isinstance(value, PurePath)):
-            return _hashed(ascii(value).encode(), *_content_at(value))
+        if self._names is not None and (kind is str or isinstance(value, PurePath)):
+            self._names.add(value)
+            return _hashed(ascii(value).encode())
         if kind in _ATOMS:
             return _hashed(ascii(value).encode())
         if kind is bytes:
@@ -82,23 +80,6 @@ class _Digest:
             self._known[id(value)] = _hashed(kind.__name__.encode(), *ordered), value
             self._depth -= 1
         return self._known[id(value)][0]
-
-
-def _content_at(name: str | PurePath) -> list[bytes]:
-    """A file's digest, or a line for each file in a folder. "." and "/" are more often marks."""
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (Path's own raises for "~x".)
-    if not os.path.exists(path) or (isinstance(name, str) and not re.search(r"\w", name)):  # noqa: PTH110
-        return []
-    if path.is_file():
-        with path.open("rb") as file:
-            return [hashlib.file_digest(file, "sha256").digest()]
-    files = list(islice(path.rglob("*"), _MAX_FILES + 1))
-    if len(files) > _MAX_FILES:
-        raise TypeError(f"the folder {str(name)!r} holds too many files to check")
-    stats = ((f, f.stat()) for f in sorted(files) if f.is_file() and f.suffix != ".pyc")
-    return [
-        ascii((f, each.st_size, each.st_mtime_ns, each.st_ctime_ns)).encode() for f, each in stats
-    ]
 
 
 def _names(*names: Any) -> bytes:

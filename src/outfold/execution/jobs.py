@@ -13,6 +13,7 @@ from sklearn import config_context, get_config
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold
 from outfold.core.metrics import OOFColumn
+from outfold.execution.named_files import noting_outputs
 from outfold.guest import caught_warnings, limited_threads, seeded_generator
 from outfold.members.boosters import booster_of
 from outfold.members.fitting import FittedMember, Stop
@@ -39,6 +40,7 @@ class Job:
     time_limit: float | None = None  # In a worker, the job is stopped after so many seconds.
     allowance: float | None = None  # The seconds that a built-in learner is told to take.
     config: dict[str, Any] = field(default_factory=get_config)
+    notes_outputs: bool = False
 
     @property
     def stage(self) -> str:
@@ -77,6 +79,9 @@ class Outcome:
     note: str = ""
     failure: Failure | None = None
     warnings: list[tuple[type[Warning], str]] = field(default_factory=list)
+    # For the cache: the files that the fit only wrote, and the state of others that it names.
+    outputs: set[str] = field(default_factory=set)
+    inputs: dict[str, Any] = field(default_factory=dict)
 
 
 def died() -> Outcome:
@@ -92,12 +97,14 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
     if job.member.is_built_in:
         threads = 1  # A built-in learner's single-precision sums would depend on the count.
-    with caught_warnings() as caught, _controlled(job, threads):
+    noting = noting_outputs() if job.notes_outputs else nullcontext(set[str]())
+    with caught_warnings() as caught, _controlled(job, threads), noting as outputs:
         try:
             outcome = _fit_and_predict(job, data, threads)
         except (Exception, SystemExit) as error:
             outcome = Outcome(failure=Failure.of(error))
     outcome.warnings = list(dict.fromkeys(caught))
+    outcome.outputs = outputs
     outcome.seconds = time.perf_counter() - started
     return outcome
 

@@ -6,7 +6,6 @@ import warnings
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import partial
 from typing import Any, Self
 
 from outfold.execution.cache import Cache
@@ -107,8 +106,10 @@ class Pool:
 
     @as_guest
     def perform(self, work: Work, threads: int, worker: Worker | Cluster | None) -> Outcome:
-        run = partial(worker.run if worker else run_job, *work, threads)
-        return self.cache.outcome(*work, run) if self.cache else run()
+        def run(job: Job) -> Outcome:
+            return (worker.run if worker else run_job)(job, work[1], threads)
+
+        return self.cache.outcome(*work, run) if self.cache else run(work[0])
 
     def warn_later(
         self, message: str, name: str = "outfold", category: type[Warning] = UserWarning

@@ -74,7 +74,7 @@ def joined(links: np.ndarray, n_rows: int) -> np.ndarray:
 def _cells(X: Any) -> tuple[np.ndarray, np.ndarray] | None:
     """A row of numbers for each column, and whether those only stand for levels."""
     # A member may take what cannot be compared, such as cells that are lists.
-    with suppress(TypeError, ValueError, NotImplementedError):
+    with suppress(TypeError, ValueError, OverflowError, NotImplementedError):
         if sparse.issparse(X):
             X = X @ np.random.default_rng(0).normal(size=(X.shape[1], 8))
         if not is_frame(X):

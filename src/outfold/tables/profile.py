@@ -114,7 +114,7 @@ class Profile:
     def as_stored(cls, X: Any, target: np.ndarray, classes: bool, time_column: Any = None) -> Self:
         """For a user's own members, which get every column as it is."""
         # A member may take what pandas cannot, such as 128-bit or big-endian numbers.
-        with suppress(TypeError, ValueError, NotImplementedError):
+        with suppress(TypeError, ValueError, OverflowError, NotImplementedError):
             if (frame := _as_frame(X)) is not None:
                 return cls._of(frame, cls._stored_formats(frame), target, classes, time_column)
         return cls(len(target))

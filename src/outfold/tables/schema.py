@@ -82,7 +82,7 @@ class Schema:
     def _with_fitted_levels(self, X: pd.DataFrame) -> pd.DataFrame:
         X = X.copy(deep=False)
         for name, dtype in self.categories.items():
-            codes = dtype.categories.get_indexer(X[name].astype(object))
+            codes = dtype.categories.get_indexer(pd.Index(X[name], dtype=object))
             if (codes < 0).any():  # A file may give "7" where the training table had 7.
                 known = Levels(name, [level_key(level) for level in dtype.categories])
                 positions, values = pd.factorize(X[name])

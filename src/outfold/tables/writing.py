@@ -117,4 +117,6 @@ def _as_written(cells: pd.Series) -> pd.Series:
 def _without_formulas(cells: pd.Series) -> pd.Series:
     # The csv module leaves a lone carriage return unquoted, and what follows would start a row.
     text = cells.astype(TEXT).str.replace(r"\r\n?", "\n", regex=True)
-    return text.mask(text.str.match(_FORMULA) & ~text.str.match(NUMBER), "'" + text)
+    return text.mask(
+        text.str.match(_FORMULA, na=False) & ~text.str.match(NUMBER, na=False), "'" + text
+    )

@@ -37,7 +37,10 @@ def find_clock(cells: pd.Series) -> str:
     if cells.dtype.kind == "m":
         return HOURS
     text = as_text(cells)
-    has_hours, is_no_hour = text.str.count(":") == 2, text.str.fullmatch(r"(2[4-9]|[3-5]\d):\d\d")
+    has_hours, is_no_hour = (
+        text.str.count(":") == 2,
+        text.str.fullmatch(r"(2[4-9]|[3-5]\d):\d\d", na=False),
+    )
     return MINUTES if has_hours.any() and is_no_hour.any() else HOURS
 
 
@@ -46,7 +49,7 @@ def clock_problem(cells: pd.Series, seconds: pd.Series, largest: float | None) -
     if cells.dtype.kind == "m":
         return None
     text = as_text(cells)
-    is_short = text.str.fullmatch(r"\d+:\d\d").to_numpy(dtype=bool, na_value=False)
+    is_short = text.str.fullmatch(r"\d+:\d\d", na=False).to_numpy()
     if not is_short.any():
         return None
     if find_clock(text) == HOURS and not seconds[is_short].max() > 10 * (largest or float("inf")):

@@ -141,7 +141,7 @@ def _magnitudes(digits: pd.Series, mark: str) -> pd.Series:
     lakhs = rf"[1-9]\d?(?:{grouping}\d\d)+{grouping}\d{{3}}"
     decimals = rf"(?:[{mark}]\d*)?"
     pattern = rf"(?:\d*{decimals}{_EXPONENT}|(?:{thousands}|{lakhs}){decimals}|(?i:inf|infinity))"
-    fitting = digits.where(digits.str.fullmatch(pattern))
+    fitting = digits.where(digits.str.fullmatch(pattern, na=False))
     plain = fitting.str.replace(grouping, "", regex=True).str.replace(",", ".", regex=False)
     return pc.cast(pa.array(plain), pa.float64()).to_pandas()
 

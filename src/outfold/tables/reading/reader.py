@@ -10,7 +10,7 @@ from typing import Any, Self
 
 import pandas as pd
 
-from outfold.guest import as_guest
+from outfold.guest import as_guest, caught_warnings
 from outfold.tables.limits import check_rows
 from outfold.tables.reading.cells import Sheet
 from outfold.tables.reading.columns import ColumnReader
@@ -218,7 +218,8 @@ class Pieces:
             columns = self._reader.read_apart(cells)
             clues |= {name: clues.get(name, Clues()) | each.clues for name, each in columns.items()}
             values = pd.DataFrame({name: each.values for name, each in columns.items()}, copy=False)
-            ends = ends_of(pd.concat([ends, ends_of(values)]))
+            with caught_warnings("DataFrame concatenation"):  # pandas 2 minds an empty column.
+                ends = ends_of(pd.concat([ends, ends_of(values)]))
         self._reader = replace(self._reader, clues=clues)
         return ends
 

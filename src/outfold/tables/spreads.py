@@ -10,7 +10,7 @@ from outfold.tables.association import Target, explained
 
 _SAMPLE_ROWS = 2000
 _LEVELS = np.array([0.01, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.99])
-_MAX_TESTED = 40
+_MAX_TESTED = 16
 _MAX_WATCHED = 8
 _MIN_EXPLAINED = 0.01
 

@@ -175,3 +175,16 @@ def test_a_classifier_that_leans_on_the_entity_is_not_trusted_with_new_ones():
     error = log_loss(truth, model.predict_proba(later))
     assert -model.score_on_new_["customer_id"] == pytest.approx(error, rel=0.1)
     assert error < 1.03 * log_loss(truth, blind.predict_proba(later))
+
+
+def test_a_new_entity_gets_the_whole_stacks_skill_where_quick_learners_are_weak(tmp_path):
+    def rows(n_customers, seed):
+        (X, _), who = noisy_frame(8 * n_customers, seed), np.arange(n_customers).repeat(8)
+        effects = np.random.default_rng(seed + 9).normal(0, 1.5, n_customers)
+        return X.assign(customer_id=who + 1000 * seed), X["a"] * X["b"] + effects[who]
+
+    (X, y), later = rows(150, 0), rows(300, 1)
+    settings = QUICK | {"learners": ["linear", "lightgbm", "kernel_ridge"]}
+    save(AutoStackRegressor(**settings).fit(X, y), tmp_path / "m")
+    dropped = AutoStackRegressor(**settings).fit(X.drop(columns="customer_id"), y)
+    assert rmse(load(tmp_path / "m"), *later) < 1.01 * rmse(dropped, *later)

@@ -22,13 +22,15 @@ class Novelty:
     """A row is new if its value is later than `latest` or, without that, is none of the levels.
 
     If there is a `blend`, it predicts such rows: from the stack's own output, under the name
-    `STACK`, and from `members` that were trained for them.
+    `STACK`, and from `members` that were trained for them. If there are `typical` entities,
+    such a row gets the mean of the stack's outputs for each of those in place of its own.
     """
 
     code: ColumnCode
     latest: float | None = None
     members: dict[str, list[FittedMember]] = field(default_factory=dict)
     blend: Blend | None = None
+    typical: list[Any] = field(default_factory=list)
 
     @classmethod
     def of(cls, column: pd.Series, format: ColumnFormat, kind: str) -> Self:

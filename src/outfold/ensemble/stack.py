@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -103,10 +103,17 @@ class Stack:
         return None
 
     def _for_new_rows(self, block: np.ndarray, X: Any, encoded: Any) -> np.ndarray:
-        if not any(each.blend for each in self.novelties):
+        if not any(each.blend or each.typical for each in self.novelties):
             return block
         block = block.copy()
         for each, rows in zip(self.novelties, first_new(self.novelties, to_pandas(X)), strict=True):
+            if each.typical and len(rows):
+                own = {each.name: getattr(self, each.name) for each in fields(Stack)}
+                plain, frame = Stack(**own | {"novelties": []}), to_pandas(X).take(rows)
+                block[rows] = 0
+                for entity in each.typical:
+                    frame[each.column] = entity
+                    block[rows] += plain.block(frame, "predict") / len(each.typical)
             if each.blend and len(rows):
                 own = Stack(self.task, self.schema, each.members, each.blend, n_jobs=self.n_jobs)
                 blocks = own._blocks(each.members, None, encoded[rows])

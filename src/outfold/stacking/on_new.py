@@ -35,8 +35,6 @@ N_FOLDS = 3
 # Time is cut into one period more than this, and the last `N_FOLDS` are predicted.
 _FORWARD_FOLDS = 5
 _MIN_SCORED_ROWS = 19
-# In a score, at most this part of the stand-ins' loss is put down to their weakness.
-_MAX_CREDIT = 0.2
 # A smaller rise in the loss is not worth a sentence.
 _MIN_RISE = 1.1
 _WEIGHTS = (1.0, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1, 0.0)
@@ -158,7 +156,6 @@ def _concluded(
 
     losses = {each: loss(mixed(each), table.truth, weights) for each in _WEIGHTS}
     weight = min(losses, key=lambda each: losses[each] - each * lead)
-    lead = min(lead, _MAX_CREDIT * losses[weight])
     block, gap = mixed(weight), losses[weight] - own
     estimate = table.estimate(Predictions(block))
     # The part of the gap to the stack's own score that the stack's lead would close.

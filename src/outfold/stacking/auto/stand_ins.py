@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, split
@@ -20,7 +21,8 @@ from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.learners.portfolio import PORTFOLIO
 from outfold.stacking.on_new import N_FOLDS, Measured, NewFolds, mean_loss
-from outfold.tables.containers import Rows
+from outfold.tables.association import level_means
+from outfold.tables.containers import Rows, to_pandas
 from outfold.tables.profile import Profile
 from outfold.tables.recurring import TIME
 
@@ -31,6 +33,7 @@ _BLIND = " without the column"
 _CELLS_A_SECOND, _MIN_ROWS = 60_000, 1000
 _MORE_ROWS_FOR_REFITS = 6
 _MIN_LONE_ROWS = 100
+_N_TYPICAL = 12
 _PART_FOR_FIRST_FITS, _PART_FOR_STAND_INS = 0.55, 0.5
 _MUCH_WORSE = 1.3  # A ratio of losses.
 
@@ -45,6 +48,7 @@ class StandIns:
     encoder: TableEncoder
     encoded: EncodedTable
     learners: list[str]
+    has_users_members: bool
     pool: Pool
     seed: int
 
@@ -89,7 +93,10 @@ class StandIns:
         # Where the column counts for much, so it does in the stack's lead, and the stand-ins say
         # little of the stack. Then only what has been measured is trusted with new rows.
         if on_new is not None and self._counts_for_much(new, on_new, on_usual):
-            on_usual = None
+            on_usual, blind = None, self._blend(special)[1]
+            if blind is not None and (typical := self._typical_entities(new)):
+                # To average over entities is to leave the column out, which `blind` has measured.
+                return Measured(replace(new, novelty=replace(new.novelty, typical=typical)), blind)
             if names:
                 novelty, on_new = self._refitted(special + stand_ins, new, budget)
                 return Measured(replace(new, novelty=novelty), on_new, replaces_stack=True)
@@ -103,6 +110,22 @@ class StandIns:
             for each in (on_new, on_usual)
         )
         return ours > _MUCH_WORSE * usual
+
+    def _typical_entities(self, new: NewFolds) -> list[Any]:
+        """Some from low targets to high. None if other columns tell the entities apart as well."""
+        if new.kind == TIME or self.has_users_members:
+            return []
+        table, column = self._rows(new, True).X, to_pandas(new.data.X)[new.novelty.column]
+        codes, entities = pd.factorize(column)
+        cells = np.nan_to_num(np.hstack([table.numbers, table.levels]).astype(float))
+        means = level_means(codes, cells)
+        within = ((cells - means[codes]) ** 2).sum(axis=0) / (len(codes) - len(entities))
+        if len(np.unique(means[:, within < cells.var(axis=0) / 2], axis=0)) > len(entities) / 4:
+            return []
+        truth = self.raw.task.encode(new.data.target)
+        order = np.argsort(level_means(codes, truth) @ np.arange(1, truth.shape[1] + 1))
+        places = (np.arange(_N_TYPICAL) + 0.5) * len(order) / _N_TYPICAL
+        return list(entities[order[places.astype(int)]].tolist())
 
     def _refitted(
         self, runs: list[MemberRun], new: NewFolds, budget: Budget

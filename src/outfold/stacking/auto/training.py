@@ -64,8 +64,9 @@ class AutoTraining:
         budget, data = Budget(pool.cores, end), replace(raw, X=encoded)
         metric, notes = with_best_loss(metric, raw, data, self.folds, budget, pool, self.seed)
         wanted = LEARNER_NAMES if settings.learners is None else settings.learners
+        has_extras = bool(active_models(settings.extra_models or []))
         stand_ins = StandIns(
-            raw, metric, self.profile, self.encoder, encoded, wanted, pool, self.seed
+            raw, metric, self.profile, self.encoder, encoded, wanted, has_extras, pool, self.seed
         )
         until = budget.clock() + PART_OF_BUDGET * budget.seconds_until(end)
         table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)

@@ -120,7 +120,8 @@ class Classification(Task):
         labels = np.asarray(labels).ravel()
         if labels.dtype.kind == self.classes.dtype.kind == "U":
             order = np.argsort(self.classes)
-            codes = order[np.searchsorted(self.classes[order[:-1]], labels)]
+            bounds = self.classes.take(order[:-1])
+            codes = order.take(bounds.searchsorted(labels))
             codes[self.classes[codes] != labels] = -1
         else:
             dtype = object if labels.dtype == object else None  # Or pandas would convert the text.

@@ -55,5 +55,6 @@ class HeldOut:
         bounds = block + np.minimum(low, 0), block + np.maximum(high, 0)
         interval = np.column_stack([task.decide(bound) for bound in bounds])
         if self.target.min() >= 0:  # Prices and counts, say.
-            interval[:, 0] = np.maximum(interval[:, 0], np.minimum(task.decide(block), 0))
+            least = task.decide(block).clip(max=0)
+            interval[:, 0] = interval[:, 0].clip(min=least)
         return interval

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Collection
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import reduce
 from itertools import islice
 from typing import Any
@@ -108,8 +108,10 @@ class Stack:
         block = block.copy()
         for each, rows in zip(self.novelties, first_new(self.novelties, to_pandas(X)), strict=True):
             if each.typical and len(rows):
-                own = {each.name: getattr(self, each.name) for each in fields(Stack)}
-                plain, frame = Stack(**own | {"novelties": []}), to_pandas(X).take(rows)
+                # Not a copy, which may be one that remembers a table's blocks.
+                plain = Stack(self.task, self.schema, self.members, self.combiner)
+                plain.encoder, plain.n_jobs = self.encoder, self.n_jobs
+                frame = to_pandas(X).take(rows)
                 block[rows] = 0
                 for entity in each.typical:
                     frame[each.column] = entity

@@ -145,7 +145,7 @@ def _exact_links(
     agreeing, equal = (_count_pairs(each[rows]) for each in (same, same_features))
     if agreeing * (1 - agreement) <= _PREDICTABILITY * agreement * (equal - agreeing):
         return none
-    return np.array([rows, distinct[same[rows]]])
+    return np.vstack([rows, distinct.take(same.take(rows))])
 
 
 def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
@@ -193,7 +193,8 @@ def _near_links(points: np.ndarray, y: np.ndarray, classes: bool, loosely: bool)
     if found.shape[1] < _MIN_PROBES_WITH_COPY * len(probes):
         return none
     rows, copies, others = found
-    moves, gaps = (np.abs(points[:, rows] - points[:, each]) for each in (copies, others))
+    own = points.take(rows, axis=1)
+    moves, gaps = (abs(own - points.take(each, axis=1)) for each in (copies, others))
     kept = np.quantile(moves, 0.75, axis=1) < _FAR / 2
     near, far = (np.abs(y[rows] - y[each]) for each in (copies, others))
     if classes:
@@ -213,7 +214,8 @@ def _near_links(points: np.ndarray, y: np.ndarray, classes: bool, loosely: bool)
     links = links[:, np.abs(y[links[0]] - y[links[1]]) <= tolerance]
     # In a dense region, links run on from row to row.
     units = joined(links, n_rows)
-    return links[:, np.bincount(units)[units[links[0]]] <= 2 * _NEIGHBOURS]
+    sizes = np.bincount(units).take(units)
+    return links.compress(sizes.take(links[0]) <= 2 * _NEIGHBOURS, axis=1)
 
 
 def _contrasts(distances: np.ndarray) -> np.ndarray:
@@ -233,7 +235,8 @@ def _probed(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
         nearest = np.argpartition(distances, count, axis=1)[:, :count]
         for probe, own, rows in zip(some, distances, nearest, strict=True):
             rows = rows[np.argsort(own[rows], kind="stable")]
-            gaps, rarity = np.abs(points[:, rows] - points[:, [probe]]), _RARE / 10
+            point = points.take([probe], axis=1)
+            gaps, rarity = abs(points.take(rows, axis=1) - point), _RARE / 10
             contrasts = _contrasts(own[rows])
             # A join can add several columns that differ. Then the others must show it clearly.
             if contrasts.max() < _CONTRAST and np.mean(shared := gaps[:, 0] < _CLOSE / 10) > 0.5:
@@ -243,7 +246,7 @@ def _probed(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
             if contrasts.max() < _CONTRAST:
                 continue
             # In few dimensions, chance alone often gives such a contrast.
-            steps = np.abs(points - points[:, [probe]])
+            steps = abs(points - point)
             as_close = np.count_nonzero(steps <= steps[:, rows[:1]], axis=1) / n_rows
             if n_rows * as_close.prod() < rarity:
                 found.append((probe, rows[0], rows[contrasts.argmax() + 1]))

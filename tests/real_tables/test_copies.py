@@ -128,3 +128,10 @@ def test_copies_of_continuous_rows_are_found_however_many(times, model, n_joined
     X = np.c_[rng.normal(size=(150, 5))[original], rng.normal(size=(len(original), n_joined))]
     y = rng.integers(0, 2, 150) if isinstance(model, DummyClassifier) else rng.normal(size=150)
     assert share_parted(out_of_fold([model], X, y[original]).folds, original) < 0.01
+
+
+def test_houses_of_one_estate_are_no_copies():
+    (X, y), rng = noisy_frame(1500, 0), np.random.default_rng(1)
+    rows = np.r_[np.arange(1500), np.arange(250)]
+    X, y = X.iloc[rows] + rng.normal(0, 0.02, (1750, 6)), y[rows] + rng.normal(0, 0.2, 1750)
+    assert not AutoStackRegressor(**QUICK | {"learners": ["linear"]}).fit(X, y).notes_

@@ -24,10 +24,14 @@ _MIN_SHARE = 0.01
 _RARE = 0.05
 # How much more often than any two rows, those with equal features may agree by chance.
 _PREDICTABILITY = 20
+# Columns depend on each other, so each further one makes a pair look rarer than it is by this.
+_DEPENDENCE = 0.5
 _MAX_USUAL_COPIES = 12
 # Near copies are sought for so many rows first, each among so many neighbours.
 _PROBES, _NEIGHBOURS = 64, 50
 _MIN_PROBES_WITH_COPY = 0.1
+# Some rows are loosely alike by nature, as the houses of one estate are. New rows will be too.
+_MIN_LOOSE_PROBES = 0.35
 # Distances are in standard deviations, and no column adds more than this.
 _FAR = 0.3
 _CLOSE = 0.03
@@ -200,9 +204,12 @@ def _near_links(points: np.ndarray, y: np.ndarray, classes: bool, loosely: bool)
     if classes:
         near, far = near > 0, far > 0
     is_close = kept.any() and moves[kept].mean() < _CLOSE and near.mean() < _CLOSE
-    is_telling = np.mean(near**2) <= np.mean(far**2) / 4
+    needed = _MIN_LOOSE_PROBES if near.mean() < _CLOSE else 2 * _MIN_LOOSE_PROBES
+    is_telling = np.mean(near**2) <= np.mean(far**2) / 4 and len(rows) >= needed * len(probes)
     if 2 * kept.sum() <= len(kept) or not (is_close or (loosely and is_telling)):
         return none
+    if np.median(moves[kept].max(axis=0)) > _FAR:
+        return none  # Neighbours differ now in this column and now in that. Copies do not.
 
     apart = np.median(np.minimum(gaps[kept], _FAR).sum(axis=0))
     radius = min(3 * np.quantile(moves[kept].sum(axis=0), 0.75), apart * 0.75) + 1e-5
@@ -248,6 +255,6 @@ def _probed(points: np.ndarray, probes: np.ndarray) -> np.ndarray:
             # In few dimensions, chance alone often gives such a contrast.
             steps = abs(points - point)
             as_close = np.count_nonzero(steps <= steps[:, rows[:1]], axis=1) / n_rows
-            if n_rows * as_close.prod() < rarity:
+            if n_rows * as_close.prod() < rarity * _DEPENDENCE ** max(0, len(points) - 4):
                 found.append((probe, rows[0], rows[contrasts.argmax() + 1]))
     return np.array(found, dtype=int).reshape(-1, 3).T

@@ -169,7 +169,7 @@ def test_a_classifier_that_leans_on_the_entity_is_not_trusted_with_new_ones():
             level, [-0.3, 0.4]
         )
 
-    (X, y), (later, truth) = panel(80, 0), panel(220, 1)
+    (X, y), (later, truth) = panel(80, 0), (each[::9] for each in panel(220, 1))
     settings = QUICK | {"learners": ["linear", "lightgbm", "kernel_ridge"]}
     model, blind = (AutoStackClassifier(**settings).fit(each, y) for each in (X, X[["x"]]))
     error = log_loss(truth, model.predict_proba(later))

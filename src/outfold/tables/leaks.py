@@ -129,7 +129,7 @@ def _sort_keys(table: pd.DataFrame) -> np.ndarray:
     for position in np.flatnonzero(~numeric):
         column = table.iloc[:, position]
         # Words go by first appearance, or identifiers would show how the file is sorted.
-        keys[position] = pd.factorize(column.array, sort=column.dtype.kind == "M")[0]
+        keys[position] = pd.factorize(column, sort=column.dtype.kind == "M")[0]
     return keys
 
 

@@ -236,7 +236,9 @@ print(stacker.fit(*regression_table()).predict(np.eye(5)))"""
     assert 6 <= done == len(fits_in(tally))
 
 
-@pytest.mark.parametrize("damage", [lambda old: old[:-40], lambda old: old[:99] + b"?" + old[100:]])
+@pytest.mark.parametrize(
+    "damage", [lambda old: old[:-40], lambda old: old[:99] + bytes([old[99] ^ 1]) + old[100:]]
+)
 def test_a_damaged_entry_is_done_again(damage, tally, cache):
     stacker = StackerRegressor([Tallied(tally)], cache=cache)
     cold = stacker.fit(X, y).predict(X)

@@ -5,6 +5,7 @@ save and restore them in every thread would leave whatever the last one had save
 """
 
 import os
+import random
 import re
 import sys
 import threading
@@ -72,13 +73,19 @@ class _Filters(_Shared):
         self._overlapped |= len({thread for thread, _ in requests}) > 1
 
     def give_back(self) -> None:
-        if self._overlapped and self._saved:
+        if self._overlapped and self._saved and not _is_outer(warnings.filters, self._saved[0]):
             warnings.filters, warnings.showwarning = self._saved
         while _ALWAYS in warnings.filters:
             warnings.filters.remove(_ALWAYS)  # type: ignore[attr-defined]
         if isinstance(warnings.showwarning, _Router):
             warnings.showwarning = warnings.showwarning.otherwise
         self._saved, self._overlapped = None, False
+
+
+def _is_outer(filters: Any, saved: Any) -> bool:
+    """Whether `saved` only adds to these, so that the caller has since left the block of those."""
+    now, then = ([each for each in one if each != _ALWAYS] for one in (filters, saved))
+    return 0 < len(now) < len(then) and then[-len(now) :] == now
 
 
 class _Blas(_Shared):
@@ -88,8 +95,8 @@ class _Blas(_Shared):
 
     def borrow(self, requests: list[tuple[int, Any]]) -> None:
         for library in _libraries("blas"):
-            self._own_counts.setdefault(library.filepath, (library, library.num_threads))
-            library.set_num_threads(min(threads for _, threads in requests))
+            _, own = self._own_counts.setdefault(library.filepath, (library, library.num_threads))
+            library.set_num_threads(min(own, *(threads for _, threads in requests)))
 
     def give_back(self) -> None:
         while self._own_counts:
@@ -99,13 +106,16 @@ class _Blas(_Shared):
 
 class _Generator(_Shared):
     _state: Any = None
+    clashes = 0
 
     def borrow(self, requests: list[tuple[int, Any]]) -> None:
-        self._state = self._state or np.random.get_state()
+        self._state = self._state or (np.random.get_state(legacy=False), random.getstate())
+        self.clashes += len({thread for thread, _ in requests}) > 1
 
     def give_back(self) -> None:
         if self._state:
-            np.random.set_state(self._state)
+            np.random.set_state(self._state[0])
+            random.setstate(self._state[1])
         self._state = None
 
 
@@ -173,7 +183,7 @@ def limited_threads(threads: int) -> Iterator[None]:
     with _blas.held(threads), ExitStack() as undo:
         for library in _libraries("openmp"):
             undo.callback(library.set_num_threads, library.num_threads)
-            library.set_num_threads(threads)
+            library.set_num_threads(min(threads, library.num_threads))
         yield
 
 
@@ -181,7 +191,13 @@ def limited_threads(threads: int) -> Iterator[None]:
 def seeded_generator(seed: int) -> Iterator[None]:
     with _generator.held():
         np.random.seed(seed % 2**32)
+        random.seed(seed)
         yield
+
+
+def generator_clashes() -> int:
+    """A count that grows whenever two threads hold the global generators at once."""
+    return _generator.clashes
 
 
 def _libraries(api: str) -> list[Any]:

@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -96,6 +97,26 @@ def test_the_cache_misses_after_a_file_that_a_parameter_names_has_changed(
             assert stack.fit(X, y).predict(X[:1]) == value
             stored.append({entry.read_bytes() for entry in tmp_path.glob("fits/*/*")})
     assert stored[0] == stored[1] != stored[2] == stored[3]
+
+
+class Seeding(FromFile):
+    """It writes its input if that is missing, and is given the path in a container."""
+
+    def fit(self, X, y):
+        path = Path(next(iter(self.path)))
+        if not path.exists():
+            path.write_text("1")
+        self.value_ = float(path.read_text())
+        return self
+
+
+@pytest.mark.parametrize("container", [list, dict.fromkeys, np.array])
+def test_the_cache_follows_containers_and_a_file_that_the_member_wrote(container, tmp_path):
+    (X, y), path = noisy_frame(50, 0), tmp_path / "value.txt"
+    member = Seeding(container([str(path)]))
+    stack = StackerRegressor({"own": member}, cache=tmp_path / "fits", n_jobs=1).fit(X, y)
+    path.write_text("2")
+    assert set(stack.fit(X, y).oof_["own"]) == {2}
 
 
 def test_any_changed_byte_gives_the_one_message_or_the_same_model(tmp_path):

@@ -49,7 +49,7 @@ class Cache:
         if stored and _inputs(files, stored) == stored.inputs:
             return stored
         outcome = run(replace(job, notes_outputs=files is not None))
-        if not outcome.failure:
+        if outcome.is_repeatable and not outcome.failure:
             self._write(self._entries / key, replace(outcome, inputs=_inputs(files, outcome)), job)
         return outcome
 
@@ -136,7 +136,7 @@ def _private_entries(folder: Folder) -> Path | None:
 
 
 def _inputs(files: FileStates, outcome: Outcome) -> dict[str, Any]:
-    return {name: state for name, state in (files or {}).items() if name not in outcome.outputs}
+    return {name: state for name, state in (files or {}).items() if state[0] not in outcome.outputs}
 
 
 def _read(path: Path, job: Job) -> Outcome | None:

@@ -38,6 +38,7 @@ _BOOKKEEPING = {
     *("__firstlineno__", "__abstractmethods__", "_abc_impl", "__annotate_func__"),
 }
 _IMMUTABLE_TYPE = 1 << 8  # The flag of a class that is written in C.
+_MAX_PATHS = 10_000
 _HIDDEN_LOOKUPS = {"globals", "eval", "exec", "__import__", "import_module"}
 
 
@@ -60,8 +61,9 @@ class _Digest:
 
     def of(self, value: Any) -> bytes:
         kind = type(value)
-        if self._names is not None and (kind is str or isinstance(value, PurePath)):
-            self._names.add(value)
+        if self._names is not None:
+            self._names.update(_possible_paths(value))
+        if isinstance(value, PurePath):
             return _hashed(ascii(value).encode())
         if kind in _ATOMS:
             return _hashed(ascii(value).encode())
@@ -80,6 +82,16 @@ class _Digest:
             self._known[id(value)] = _hashed(kind.__name__.encode(), *ordered), value
             self._depth -= 1
         return self._known[id(value)][0]
+
+
+def _possible_paths(value: Any) -> list[str | PurePath]:
+    if isinstance(value, str | PurePath):
+        return [value]
+    if type(value) is dict:  # Other keys are the names of attributes.
+        return [key for key in value if isinstance(key, str) and not key.isidentifier()]
+    if isinstance(value, np.ndarray | pd.Series) and value.dtype.kind in "OU":
+        return [each for each in np.ravel(value)[:_MAX_PATHS] if isinstance(each, str | PurePath)]
+    return []
 
 
 def _names(*names: Any) -> bytes:

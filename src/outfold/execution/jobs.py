@@ -14,7 +14,7 @@ from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold
 from outfold.core.metrics import OOFColumn
 from outfold.execution.named_files import noting_outputs
-from outfold.guest import caught_warnings, limited_threads, seeded_generator
+from outfold.guest import caught_warnings, generator_clashes, limited_threads, seeded_generator
 from outfold.members.boosters import booster_of
 from outfold.members.fitting import FittedMember, Stop
 from outfold.members.introspection import nested_estimators
@@ -82,6 +82,7 @@ class Outcome:
     # For the cache: the files that the fit only wrote, and the state of others that it names.
     outputs: set[str] = field(default_factory=set)
     inputs: dict[str, Any] = field(default_factory=dict)
+    is_repeatable: bool = True  # Not if another thread used the global generator meanwhile.
 
 
 def died() -> Outcome:
@@ -97,6 +98,7 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
     started = time.perf_counter()
     if job.member.is_built_in:
         threads = 1  # A built-in learner's single-precision sums would depend on the count.
+    clashes = generator_clashes()
     noting = noting_outputs() if job.notes_outputs else nullcontext(set[str]())
     with caught_warnings() as caught, _controlled(job, threads), noting as outputs:
         try:
@@ -105,6 +107,7 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
             outcome = Outcome(failure=Failure.of(error))
     outcome.warnings = list(dict.fromkeys(caught))
     outcome.outputs = outputs
+    outcome.is_repeatable = job.member.is_built_in or clashes == generator_clashes()
     outcome.seconds = time.perf_counter() - started
     return outcome
 

@@ -22,38 +22,48 @@ def paths_among(names: Iterable[str | PurePath]) -> list[Path]:
     for name in names:
         with suppress(OSError, ValueError, RuntimeError):  # Too long, or no path at all.
             if isinstance(name, PurePath) or re.search(r"\w", name):
-                path = Path(name).expanduser().resolve()
+                path = Path(name).expanduser().absolute()
                 paths += [path] * (path.exists() or isinstance(name, PurePath) or os.sep in name)
+                if "*" in path.name and re.search(r"\w", path.name):
+                    paths += path.parent.glob(path.name)
     return paths
 
 
 def states_of(paths: Iterable[Path]) -> dict[str, Any]:
-    """A file's digest. For each file in a folder, its size and the times of its last changes."""
+    """Each file's real path, its size, the times of its last changes and, if named, its digest."""
     states: dict[str, Any] = {}
     for path in paths:
-        if path.is_file():
-            with path.open("rb") as file:
-                states[str(path)] = hashlib.file_digest(file, "sha256").digest()
-        elif len(inside := list(islice(path.rglob("*"), _MAX_FILES + 1))) > _MAX_FILES:
+        walk = os.walk(path, followlinks=True)
+        inside = list(islice((Path(f, n) for f, _, names in walk for n in names), _MAX_FILES + 1))
+        if len(inside) > _MAX_FILES:
             raise ValueError(f"the folder {path} holds too many files to check")
-        else:
-            found = {str(f): f.stat() for f in inside if f.is_file() and f.suffix != ".pyc"}
-            states |= {f: (s.st_size, s.st_mtime_ns, s.st_ctime_ns) for f, s in found.items()}
+        for file in (each for each in [path, *inside] if each.is_file() and each.suffix != ".pyc"):
+            found, digest = file.stat(), b""
+            if file == path:
+                with file.open("rb") as content:
+                    digest = hashlib.file_digest(content, "sha256").digest()
+            times = found.st_mtime_ns, found.st_ctime_ns
+            states[str(file)] = str(file.resolve()), found.st_size, times, digest
     return states
 
 
 @contextmanager
 def noting_outputs() -> Iterator[set[str]]:
-    """Afterwards, the set holds the files that this thread wrote and never read, such as a log."""
+    """Afterwards, the set holds the logs: files that this thread added to, and never read."""
     _start_listening()
-    outputs, opened = set[str](), dict[bool, set[str]]({True: set(), False: set()})
-    outer, _this_thread.opened = getattr(_this_thread, "opened", None), opened
+    outputs, sizes = set[str](), dict[str, float]()
+    outer, _this_thread.sizes = getattr(_this_thread, "sizes", None), sizes
     try:
         yield outputs
     finally:
-        _this_thread.opened = outer
-        written, read = ({os.path.realpath(name) for name in opened[way]} for way in (True, False))
-        outputs.update(written - read)
+        _this_thread.sizes = outer
+        outputs.update(name for name, size in sizes.items() if _size_of(name) > size)
+
+
+def _size_of(name: str) -> int:
+    with suppress(OSError):
+        return Path(name).stat().st_size
+    return 0
 
 
 @cache
@@ -61,8 +71,14 @@ def _start_listening() -> None:
     """Python has no way to take the hook off again, so it is only set once it is needed."""
 
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
-        opened = event == "open" and getattr(_this_thread, "opened", None)
-        if opened and not isinstance(arguments[0], int):
-            opened[bool(arguments[2] & os.O_WRONLY)].add(os.fsdecode(arguments[0]))
+        sizes = getattr(_this_thread, "sizes", None) if event == "open" else None
+        if sizes is None or isinstance(arguments[0], int):
+            return
+        with suppress(OSError, ValueError):
+            name, appending = os.path.realpath(os.fsdecode(arguments[0])), os.O_WRONLY | os.O_APPEND
+            if arguments[2] & appending == appending:
+                sizes.setdefault(name, _size_of(name))
+            else:
+                sizes[name] = float("inf")
 
     sys.addaudithook(hook)

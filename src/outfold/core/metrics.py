@@ -10,7 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import cohen_kappa_score, get_scorer
 
 from outfold.core.decisions import CONFUSION_SCORES, Decision
-from outfold.core.objectives import LOG, Objective, objective_for
+from outfold.core.links import LOG
+from outfold.core.objectives import Objective, objective_for
 from outfold.core.scorer_names import (
     is_an_error,
     is_for_classes,

@@ -10,8 +10,9 @@ from scipy.optimize import minimize, minimize_scalar
 from scipy.special import expit, log_softmax, softmax
 
 from outfold.core.blend_weights import geometric_weights
+from outfold.core.links import LINKS, LOGIT
 from outfold.core.metrics import Metric
-from outfold.core.objectives import LINKS, LOGIT, Objective, SquaredError
+from outfold.core.objectives import Objective, SquaredError
 from outfold.members.fitting import FittedMember
 
 Blocks = Mapping[str, np.ndarray]

@@ -11,8 +11,8 @@ from outfold.core.dataset import Dataset
 from outfold.core.decisions import ClassWeights, CutPoints, Decision, Threshold
 from outfold.core.estimates import estimate
 from outfold.core.folds import Fold
+from outfold.core.links import LOGIT
 from outfold.core.metrics import Metric, Predictions
-from outfold.core.objectives import LOGIT
 from outfold.core.tasks import Classification
 from outfold.ensemble.combiners import Calibration
 from outfold.guest import caught_warnings

@@ -7,8 +7,9 @@ from typing import ClassVar, Self
 import numpy as np
 
 from outfold.core.dataset import Dataset
+from outfold.core.links import IDENTITY, LOG
 from outfold.core.metrics import Metric
-from outfold.core.objectives import IDENTITY, LOG, Objective
+from outfold.core.objectives import Objective
 from outfold.core.tasks import Regression, learns_logs
 from outfold.learners.predictors import FittedLearner, Predictor
 from outfold.learners.training import ColumnSelection, EarlyStopping, Sample, Timer

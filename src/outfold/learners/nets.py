@@ -7,7 +7,8 @@ from itertools import pairwise
 import numpy as np
 
 from outfold.core.dataset import Dataset
-from outfold.core.objectives import LOG, Objective, SquaredError, SquaredErrorWithLogLink
+from outfold.core.links import LOG
+from outfold.core.objectives import Objective, SquaredError, SquaredErrorWithLogLink
 from outfold.learners.base import Learner
 from outfold.learners.dense_features import DenseFeatures
 from outfold.learners.predictors import Net, activate

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol
 import numpy as np
 from scipy import sparse
 
-from outfold.core.objectives import LINKS
+from outfold.core.links import LINKS
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.encoding import EncodedTable
 from outfold.learners.target_features import Crosses

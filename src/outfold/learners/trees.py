@@ -8,7 +8,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from outfold.core.objectives import IDENTITY, LOG, Pinball
+from outfold.core.links import IDENTITY, LOG
+from outfold.core.objectives import Pinball
 from outfold.learners.base import Learner
 from outfold.learners.encoding import EncodedTable
 from outfold.learners.neighbours import Neighbours, best_plane

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from outfold.core.links import LINKS
 from outfold.core.metrics import Metric
-from outfold.core.objectives import LINKS
 from outfold.report.model import ReportedModel, ScoredRows, measured
 from outfold.report.verdict import training_basis
 from outfold.tables.reading import ColumnFormat

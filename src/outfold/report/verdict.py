@@ -5,8 +5,9 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from outfold.core.estimates import Estimate
+from outfold.core.links import LOG
 from outfold.core.metrics import Metric, Predictions
-from outfold.core.objectives import LOG, SquaredError
+from outfold.core.objectives import SquaredError
 from outfold.core.tasks import Classification, Regression
 from outfold.ensemble.result import CLEAR_MARGIN, FitResult, figure, verdict
 from outfold.report.model import ReportedModel, ScoredRows, measured

@@ -7,8 +7,9 @@ import numpy as np
 from outfold.core import objectives
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold
+from outfold.core.links import LOG
 from outfold.core.metrics import Metric, Predictions
-from outfold.core.objectives import LOG, Objective, Pinball
+from outfold.core.objectives import Objective, Pinball
 from outfold.core.scorer_names import label_of
 from outfold.core.tasks import Regression, learns_logs
 from outfold.ensemble.oof_table import OOFTable

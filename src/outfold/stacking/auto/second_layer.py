@@ -10,8 +10,8 @@ import numpy as np
 
 from outfold.core.estimates import Estimate
 from outfold.core.folds import Fold, max_folds, split
+from outfold.core.links import IDENTITY
 from outfold.core.metrics import Predictions
-from outfold.core.objectives import IDENTITY
 from outfold.ensemble.combiners import Blend, Combiner, CorrectedBlend, layer_input
 from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import CLEAR_MARGIN

@@ -76,7 +76,8 @@ class StandIns:
         usual, whole = replace(self.raw, X=self.encoded).take(new.rows), self._rows(new, False)
         usual_folds = split(usual, N_FOLDS, self.seed)
         controls = [self._run(n, usual, usual_folds) for n in names or _QUICK if not has_lone_rows]
-        special = [self._run(n, self._rows(new, True), new.folds, _BLIND) for n in names]
+        without = self._rows(new, True)
+        special = [self._run(name, without, new.folds, _BLIND) for name in names]
         if new.kind == TIME and _TREND in self.learners and self.raw.task.role == "regressor":
             special.append(self._run(_TREND, whole, new.folds))
         self._fit(_all_folds(controls + special), budget, _PART_FOR_FIRST_FITS)
@@ -94,7 +95,7 @@ class StandIns:
         # little of the stack. Then only what has been measured is trusted with new rows.
         if on_new is not None and self._counts_for_much(new, on_new, on_usual):
             on_usual, blind = None, self._blend(special)[1]
-            if blind is not None and (typical := self._typical_entities(new)):
+            if blind is not None and (typical := self._typical_entities(new, without.X)):
                 # To average over entities is to leave the column out, which `blind` has measured.
                 return Measured(replace(new, novelty=replace(new.novelty, typical=typical)), blind)
             if names:
@@ -111,13 +112,13 @@ class StandIns:
         )
         return ours > _MUCH_WORSE * usual
 
-    def _typical_entities(self, new: NewFolds) -> list[Any]:
+    def _typical_entities(self, new: NewFolds, others: EncodedTable) -> list[Any]:
         """Some from low targets to high. None if other columns tell the entities apart as well."""
         if new.kind == TIME or self.has_users_members:
             return []
-        table, column = self._rows(new, True).X, to_pandas(new.data.X)[new.novelty.column]
+        column = to_pandas(new.data.X)[new.novelty.column]
         codes, entities = pd.factorize(column)
-        cells = np.nan_to_num(np.hstack([table.numbers, table.levels]).astype(float))
+        cells = np.nan_to_num(np.hstack([others.numbers, others.levels]).astype(float))
         means = level_means(codes, cells)
         within = ((cells - means[codes]) ** 2).sum(axis=0) / (len(codes) - len(entities))
         if len(np.unique(means[:, within < cells.var(axis=0) / 2], axis=0)) > len(entities) / 4:

@@ -57,7 +57,9 @@ def test_parallel_equals_serial_and_stays_within_the_cores(eager_workers):
     for n_jobs in (1, 2):
         with pytest.warns(FutureWarning, match="a word") as caught:
             stacker = StackerRegressor(members, 8, Ridge(), refit=False, n_jobs=n_jobs).fit(X, y)
-        assert sum("a word" in str(each.message) for each in caught) == 1
+        # Except what the oldest LightGBM and scikit-learn say of each other.
+        heard = [str(each.message) for each in caught]
+        assert sum("_get_tags" not in m and "force_all_finite" not in m for m in heard) == 1
         assert len({pid for pid, _ in records(stacker)}) == n_jobs
         assert {threads for _, threads in records(stacker)} == {1}
         fits[n_jobs] = stacker.predict(np.tile(X, (6, 1)))

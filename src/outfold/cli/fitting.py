@@ -96,6 +96,7 @@ def _check_flags(options: FitOptions) -> None:
         "--quantiles": options.levels(),
         "--exposure": options.exposure,
         "--monotone": options.directions(),
+        "--text-model": options.text_model,
         "A second --target": len(set(options.target)) > 1,
     }
     for flag, is_given in needing_learners.items():
@@ -149,6 +150,7 @@ def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
         "pos_label": options.pos_label and _label(options.pos_label, data),
         "quantiles": options.levels(),
         "exposure_column": options.exposure,
+        "text_model": options.text_model,
         "monotone": options.directions() or None,
     }
     return settings | {name: value for name, value in optional.items() if value is not None}

@@ -54,6 +54,10 @@ class FitOptions:
     log_target: bool = False
     """Train on the log of the target, as suits prices. Results stay in its own units."""
 
+    text_model: str | None = None
+    """A sentence-embedding model for text columns: a folder, or a name on the Hugging Face Hub
+    such as Xenova/all-MiniLM-L6-v2."""
+
     drop: list[str] = field(default_factory=list)
     """A column to leave out, such as one that is known only afterwards. Repeat it for more."""
 

@@ -145,9 +145,6 @@ class SquaredErrorWithLogLink(SquaredError):
     def constant(self, truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
         return np.log(super().constant(truth, weights) + 1e-9)
 
-    def linearised(self, truth: np.ndarray) -> np.ndarray:
-        return truth
-
 
 class SquaredLogError(SquaredError):
     """A negative prediction counts as zero."""

@@ -2,16 +2,22 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import log, sqrt
 
 from outfold.core.estimates import Estimate
 from outfold.core.folds import max_folds
 from outfold.core.metrics import Predictions
-from outfold.ensemble.combiners import NON_NEGATIVE, SCORED, Combiner, CombinerMethod
+from outfold.ensemble.combiners import (
+    HEDGED,
+    NON_NEGATIVE,
+    SCORED,
+    Combiner,
+    CombinerMethod,
+)
 from outfold.ensemble.oof_table import OOFTable
+from outfold.ensemble.result import CLEAR_MARGIN
 from outfold.execution.jobs import Failure, MemberRun, oof_of
 
-# The parts of its weight that a blend gives up in turn, if it is behind the best member.
-_SHRINKAGES = (0.4, 0.7, 0.85)
 # On fewer rows than this, to pick the best of several scores is to pick luck, and to report it.
 _MIN_ROWS_TO_CHOOSE = 120
 
@@ -76,45 +82,35 @@ def choose_weights(table: OOFTable, method: CombinerMethod = NON_NEGATIVE) -> Ch
 def choose_against_best_member(
     table: OOFTable, methods: Sequence[CombinerMethod], min_weight: float
 ) -> tuple[Choice, dict[str, float]]:
-    """A choice that scores no worse than the best member, and each member's score.
+    """The best of the `methods`, and each member's score.
 
+    If that is behind the best member, the non-negative blend takes its place, or else that member.
     Members with less than `min_weight` are dropped. The best member's calibration is kept even
     if it has no weight, so that it can be set beside the stack on new rows. A tiny table
-    gets the non-negative blend, whatever its score.
+    gets the hedged blend, whatever its score.
     """
     calibrated = table.calibrated()
     scores = {name: calibrated.score(calibrated.predictions(name)) for name in table.blocks}
     best = max(scores, key=scores.__getitem__)
-    methods = [NON_NEGATIVE] if (tiny := is_tiny(table)) else methods
+    methods = [HEDGED] if (tiny := is_tiny(table)) else methods
     choice = choose(calibrated, [each for each in methods if each.suits(table.metric)])
-    shrinkage = 0.0
-    predicted = choice.predicted
-    if not (tiny or calibrated.score(predicted) >= scores[best]):
-        if choice.method is not NON_NEGATIVE:
-            choice = choose(calibrated, [NON_NEGATIVE])
-        shrinkage, predicted = _shrunk_to_match(calibrated, choice.predicted, best, scores[best])
+    if not tiny and _is_behind(calibrated, choice, best):
+        choice = choose(calibrated, [NON_NEGATIVE])
+        if _is_behind(calibrated, choice, best):
+            choice = choose(calibrated.only([best]), [NON_NEGATIVE])
 
-    first = _shrunk(choice.combiner, best, shrinkage)
+    first = choice.combiner
     used = [n for n in table.blocks if n in first.members and first.weights.get(n, 1) >= min_weight]
-    combiner = _shrunk(table.only(used or [best]).fit(choice.method), best, shrinkage)
+    combiner = table.only(used or [best]).fit(choice.method)
     if best not in combiner.calibrations:
         own = table.only([best]).fit(NON_NEGATIVE).calibrations
         combiner = replace(combiner, calibrations=combiner.calibrations | own)
-    return Choice(choice.method, combiner, predicted), scores
+    return Choice(choice.method, combiner, choice.predicted), scores
 
 
-def _shrunk_to_match(
-    table: OOFTable, blended: Predictions, best: str, to_match: float
-) -> tuple[float, Predictions]:
-    """The least shrinkage towards the best member that matches its score, and the result."""
-    for shrinkage in _SHRINKAGES:
-        predicted = Predictions(shrinkage * table.blocks[best] + (1 - shrinkage) * blended.block)
-        if table.score(predicted) >= to_match:
-            return shrinkage, predicted
-    return 1.0, table.predictions(best)
-
-
-def _shrunk(blend: Combiner, member: str, shrinkage: float) -> Combiner:
-    weights = {name: (1 - shrinkage) * weight for name, weight in blend.weights.items()}
-    weights[member] = weights.get(member, 0.0) + shrinkage
-    return replace(blend, weights={name: weight for name, weight in weights.items() if weight})
+def _is_behind(table: OOFTable, choice: Choice, best: str) -> bool:
+    """By more than luck. The best of k equal scores leads by about `sqrt(2 log k)` errors."""
+    alone, luck = table.predictions(best), min(CLEAR_MARGIN, sqrt(2 * log(len(table.blocks))))
+    if table.score(choice.predicted) >= table.score(alone):
+        return False
+    return table.estimate(alone).beats(table.estimate(choice.predicted), luck)

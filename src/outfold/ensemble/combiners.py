@@ -16,6 +16,9 @@ from outfold.core.objectives import Objective, SquaredError
 from outfold.members.fitting import FittedMember
 
 Blocks = Mapping[str, np.ndarray]
+# A member's part of a hedge falls by a factor of e for each so many rows' worth of loss that it is
+# behind. On so many rows, the hedge has half of the weight.
+_ROWS_OF_NOISE, _ROWS_FOR_HALF_A_HEDGE = 40, 400
 
 
 @dataclass(frozen=True)
@@ -275,12 +278,43 @@ class LevelledBlend(NonNegativeBlend):
         return metric.task.role == "regressor" and not is_plain
 
 
+@dataclass(frozen=True)
+class HedgedBlend(CombinerMethod):
+    """For two classes, moves a blend's weights towards the members within noise of the best.
+
+    A row of two classes says little, so on few rows much of what weights learn is luck. For a
+    number or more classes, hedging costs as much as it saves.
+    """
+
+    method: CombinerMethod
+
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Combiner:
+        blend, names = self.method.fit(blocks, truth, row_weights, objective), sorted(blocks)
+        if objective.link is not LOGIT:
+            return blend
+        losses = 1e-12 + np.array(
+            [row_weights @ objective.losses(blocks[name], truth).sum(axis=1) for name in names]
+        )
+        hedge = softmax(-len(truth) * (losses / losses.min() - 1) / _ROWS_OF_NOISE)
+        hedge[hedge < 1e-3 * hedge.max()] = 0
+        part = 1 / (1 + len(truth) / _ROWS_FOR_HALF_A_HEDGE)
+        fitted = np.array([blend.weights.get(name, 0.0) for name in names])
+        weights = (1 - part) * fitted + part * hedge / hedge.sum()
+        return replace(blend, weights=_by_name(blocks, weights))
+
+    def suits(self, metric: Metric) -> bool:
+        return self.method.suits(metric)
+
+
 NON_NEGATIVE = NonNegativeBlend()
+HEDGED = HedgedBlend(NON_NEGATIVE)
 SCORED = ScoredBlend()
 # AutoStack cross-fits each of these that suits its metric. The earlier wins a tie.
 AUTO_METHODS: list[CombinerMethod] = [
-    NON_NEGATIVE,
-    GeometricBlend(),
+    HEDGED,
+    HedgedBlend(GeometricBlend()),
     SCORED,
 ]
 

@@ -4,20 +4,22 @@ The policy runs nothing. It yields schedules, and when it is resumed it reads th
 that they left in the runs. So it can be played out against made-up or recorded fits.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from math import ceil
 
 import numpy as np
 import pandas as pd
 
 from outfold.core.dataset import Dataset
 from outfold.core.folds import Fold, max_folds, set_aside, split
-from outfold.execution.jobs import OUT_OF_TIME, MemberRun
+from outfold.execution.jobs import OUT_OF_TIME, MemberRun, Outcome
 from outfold.execution.schedules import Budget, ByDeadline, FitRequest, Schedule
 from outfold.learners.trees import BoostedTrees
 
 # A lighter member costs prediction time and adds nothing measurable.
-MIN_WEIGHT = 0.03
+MIN_WEIGHT = 0.02
 # More OOF cells than this would not make a blend's weights better, only slower.
 MAX_BLEND_CELLS = 200_000
 # The folds. A learner needs about so many seconds to do well, and so many more for each cell.
@@ -40,9 +42,10 @@ _WAVE_SIZE = 3
 _AMPLE_SECONDS, _PART_FOR_WAVE = 12.0, 0.65
 # In a budget this short, the learners use this part of it while a worker starts.
 _SHORT_BUDGET, _PART_BEFORE_WORKER = 20.0, 0.5
-# A variant's expected weight is that of its family, discounted for each variant already tried.
+# A variant may expect its family's weight, discounted for each variant already tried.
 _VARIANT_DISCOUNT = 0.6
-_UNRELATED_WEIGHT, _MIN_EXPECTED_WEIGHT = 0.45, 0.05
+# A run that may expect less is not tried. Without a budget to spend, the bar is higher.
+_MIN_EXPECTED_WEIGHT, _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET = 0.01, 0.1
 # The first fold gets a little more than an even part of the time, since some runs end there.
 _FIRST_FOLD_BONUS = 1.1
 _PART_FOR_USERS_FIRST_FOLD = 0.3
@@ -51,8 +54,11 @@ _PART_THAT_IS_TIGHT = 0.4
 # a user's model that would take over this part, and a light run that would take over this.
 _MAX_PART_FOR_USERS_MODEL = 0.6
 _LIGHT_WEIGHT, _MAX_PART_FOR_LIGHT_RUN = 0.05, 0.1
-# Fold models may all be called to predict, and more than this add little but delay.
-_MAX_FOLD_MODELS = 16
+# More fold models than this do not make a member's OOF values any steadier.
+_MAX_FOLD_MODELS = 32
+# Every model delays a prediction, and a light member's noise hardly counts. So for a weight of 1,
+# a member averages so many fold models, or so many refits.
+_FOLD_MODELS_FOR_WEIGHT, _MIN_FOLD_MODELS, _REFITS_FOR_WEIGHT = 40, 2, 12
 _REFIT_SEED_STEP = 1000
 
 
@@ -61,13 +67,14 @@ class Priority:
     """A run's claim on the budget.
 
     `share` is its part of the time, relative to those that run beside it. Runs that are not in
-    the `first_wave` follow while time lasts. A variant runs only if the member that it is a
-    `variant_of` carries weight, counting that member's other variants.
+    the `first_wave` follow while time lasts, by the weight that they may expect: their own
+    `promise`, plus that of the member that they are a `variant_of`, with all its variants.
     """
 
     share: float = 1.0
     first_wave: bool = True
     variant_of: str | None = None
+    promise: float = 0.45
 
 
 def affordable_folds(data: Dataset, cpu_seconds: float, seed: int) -> tuple[list[Fold], list[str]]:
@@ -190,16 +197,17 @@ class AutoPolicy:
         before_refits = budget.deadline - self._refit_seconds(used)
         return min(max(before_refits, budget.clock() + self._layer_seconds), budget.deadline)
 
-    def refits(self, runs: list[MemberRun]) -> Iterator[Schedule]:
+    def refits(self, weights: Mapping[MemberRun, float]) -> Iterator[Schedule]:
         """Train again on all rows, with several seeds. `refitted` gets a run for each attempt."""
         budget, requests = self.budget, []
         left = budget.seconds_until(budget.deadline)
-        available, self.refitted = left * budget.cores, {run: [] for run in runs}
-        for number in range(max(map(self.refits_wanted, runs), default=0)):
-            for run in sorted(runs, key=_refit_cost, reverse=True):
+        available, self.refitted = left * budget.cores, {run: [] for run in weights}
+        wanted = {run: self._refits_wanted(run, weight) for run, weight in weights.items()}
+        for number in range(max(wanted.values(), default=0)):
+            for run in sorted(weights, key=_refit_cost, reverse=True):
                 cost = _refit_cost(run)
                 affordable = 0.8 * cost < min(left, available)  # A learner can hurry a little.
-                if number < self.refits_wanted(run) and (affordable or self._looks_forward):
+                if number < wanted[run] and (affordable or self._looks_forward):
                     available -= cost
                     seed = run.member.seed + _REFIT_SEED_STEP * number
                     self.refitted[run].append(
@@ -211,13 +219,29 @@ class AutoPolicy:
                     )
         yield ByDeadline(requests, budget, budget.deadline, budget.deadline, on_error=self.on_error)
 
-    def refits_wanted(self, run: MemberRun) -> int:
+    def final_outcomes(self, run: MemberRun, weight: float) -> list[Outcome]:
+        """The fits whose models are averaged. Fold models stand in for refits that are missing."""
+        refits = [refit.outcomes[None] for refit in self.refitted[run] if None in refit.outcomes]
+        if refits:
+            return (refits + run.final_outcomes())[: self._refits_wanted(run, weight)]
+        if not run.member.is_built_in:
+            return run.final_outcomes()
+        count = max(_MIN_FOLD_MODELS, ceil(_FOLD_MODELS_FOR_WEIGHT * weight))
+        return run.final_outcomes()[-count:]  # In time order, the last have seen most.
+
+    def _refits_wanted(self, run: MemberRun, weight: float) -> int:
         if self._looks_forward:  # Its fold models have not seen the latest rows.
             return 1
-        return run.member.estimator.refits if run.member.is_built_in and len(run.folds) > 1 else 0
+        if not run.member.is_built_in or len(run.folds) == 1:
+            return 0
+        return min(run.member.estimator.refits, max(1, ceil(_REFITS_FOR_WEIGHT * weight)))
 
     def _refit_seconds(self, runs: list[MemberRun]) -> float:
-        costs = (_refit_cost(run) * min(self.refits_wanted(run), _RESERVED_REFITS) for run in runs)
+        weights = self._weights(self.complete)
+        counts = (self._refits_wanted(run, weights.get(run.name, 0.0)) for run in runs)
+        costs = (
+            _refit_cost(r) * min(n, _RESERVED_REFITS) for r, n in zip(runs, counts, strict=True)
+        )
         return sum(costs) / self.budget.cores
 
     def _end_before_refits(self) -> float:
@@ -241,20 +265,32 @@ class AutoPolicy:
         if not self.complete or not waiting:
             return [r for r in waiting if self.priorities[r].first_wave] or waiting[:_WAVE_SIZE]
         weights = self._weights(self.complete)
+        originals = {run.name: each.variant_of for run, each in self.priorities.items()}
+        tried = Counter(originals[run.name] for run in self.priorities if run not in waiting)
+        families = dict.fromkeys([None, *originals], 0.0)
+        for run in self.complete:
+            name: str | None = run.name
+            while name:
+                families[name] += weights.get(run.name, 0.0)
+                name = originals[name]
 
         def expected_weight(run: MemberRun) -> float:
-            if (original := self.priorities[run].variant_of) is None:
-                return _UNRELATED_WEIGHT
-            tried = [r.name for r in self.complete if self.priorities[r].variant_of == original]
-            family = sum(weights.get(name, 0.0) for name in (original, *tried))
-            return family * _VARIANT_DISCOUNT ** len(tried)
+            original = originals[run.name]
+            inherited = families[original] * _VARIANT_DISCOUNT ** tried[original]
+            return self.priorities[run].promise + inherited
 
-        promising = [run for run in waiting if expected_weight(run) > _MIN_EXPECTED_WEIGHT]
-        promising.sort(key=expected_weight, reverse=True)
+        has_budget = self.budget.deadline < np.inf
+        least = _MIN_EXPECTED_WEIGHT if has_budget else _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET
         typical_cost = sum(run.seconds * weights.get(run.name, 0.0) for run in self.complete)
         # The last of them may have to hurry.
         affordable = self.budget.cpu_seconds_until(end) / typical_cost + 0.6
-        return promising[: int(min(affordable, _WAVE_SIZE))]
+        wave: list[MemberRun] = []
+        for _ in range(int(min(affordable, _WAVE_SIZE, len(waiting)))):
+            best = max((run for run in waiting if run not in wave), key=expected_weight)
+            if expected_weight(best) >= least:
+                wave.append(best)
+                tried[originals[best.name]] += 1
+        return wave
 
     def _first_folds(self, wave: list[MemberRun], end: float) -> Schedule:
         requests = [

@@ -2,15 +2,16 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from outfold.core.dataset import Dataset
 from outfold.core.links import IDENTITY, LOG
 from outfold.core.metrics import Metric
-from outfold.core.objectives import Objective
+from outfold.core.objectives import Objective, SquaredError, SquaredErrorWithLogLink
 from outfold.core.tasks import Regression, learns_logs
+from outfold.learners.formulas import find_formulas
 from outfold.learners.predictors import FittedLearner, Predictor
 from outfold.learners.training import ColumnSelection, EarlyStopping, Sample, Timer
 from outfold.members.fitting import Stop, validation_split
@@ -31,6 +32,10 @@ class Learner(ABC):
     max_columns: int = 1000
     max_cells: ClassVar[float] = 50e6
     cells_per_second: ClassVar[float] = 8e6
+    # Under squared error, whether its output is the log of the prediction.
+    log_link: bool = False
+    # Rounds of a search for ratios and differences, which join its numbers.
+    formulas: int = 0
     # So many fits on all rows take the place of the fold models, which are slower to predict.
     refits: ClassVar[int] = 0
     # Whether it trains in steps, and asks `stopping.improves` after them.
@@ -39,17 +44,29 @@ class Learner(ABC):
     gives_margins: ClassVar[bool] = False
     # Whether it obeys the table's `directions`, for every row.
     can_be_monotone: ClassVar[bool] = False
+    # The settings that `varied` changes, each with the range of the factor that it is given.
+    tunable: ClassVar[dict[str, tuple[float, float]]] = {}
 
     @abstractmethod
     def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
         """Minimise `rows.objective`, with larger steps if `timer.left()` calls for them."""
 
     def suits(self, data: Dataset, objective: Objective) -> bool:
-        """Whether it is worth trying on this table."""
-        return True
+        """Whether it is worth trying on this table. A log link needs amounts that vary widely."""
+        if not self.log_link:
+            return True
+        y = data.task.encode(data.target)
+        return self.objective_for(data, objective) is not objective and y.std() > y.mean() / 4
+
+    def varied(self, rng: np.random.Generator) -> Self:
+        """Settings near these. They lean to more work, since they only run in spare time."""
+        return replace(self, **scaled_at_random(vars(self), self.tunable, rng))
 
     def objective_for(self, data: Dataset, objective: Objective) -> Objective:
         """What it trains for, where the metric calls for `objective`."""
+        wants_log = self.log_link and type(objective) is SquaredError
+        if wants_log and data.task.encode(data.target).min() >= 0:
+            return SquaredErrorWithLogLink()
         return objective
 
 
@@ -89,10 +106,12 @@ class LearnerMember(Member):
             bounds = _possible_range(training, objective)
         rows = _sample(training, self.seed, objective, centre, spread)
         rows, columns, note = self._within_capacity(rows, seconds)
-        checks = None
+        formulas = find_formulas(rows, learner.formulas, timer)
+        rows, checks = rows.with_columns(formulas), None
         if validation:
             checks = _sample(_as_rates(validation, objective), self.seed, objective, centre, spread)
             checks = checks.subsample(_MAX_VALIDATION_ROWS).with_columns(columns)
+            checks = checks.with_columns(formulas)
         stopping = EarlyStopping(checks, stop_at)
         predictor = learner.train(rows, stopping, timer)
 
@@ -100,7 +119,7 @@ class LearnerMember(Member):
         name, link, scale = type(learner).__name__, objective.link, objective.scale.name
         link = IDENTITY if margins else link
         model = FittedLearner(
-            name, predictor, link.name, centre, spread, columns, margins, scale, bounds
+            name, predictor, link.name, centre, spread, columns, margins, scale, bounds, formulas
         )
         predictions = None
         if checks and test is not None and len(checks) == len(test):
@@ -130,6 +149,17 @@ class LearnerMember(Member):
         notes = [f"{len(kept) / len(rows):.0%} of its training rows"] * (len(kept) < len(rows))
         notes += [f"the {learner.max_columns:,} most promising columns"] * bool(columns)
         return kept.with_columns(columns), columns, " and ".join(notes)
+
+
+def scaled_at_random(
+    settings: dict[str, Any], ranges: dict[str, tuple[float, float]], rng: np.random.Generator
+) -> dict[str, Any]:
+    """Those of `settings` that have a range. A count stays a count."""
+    scaled = {}
+    for name in filter(settings.__contains__, ranges):
+        value = settings[name] * float(np.exp(rng.uniform(*np.log(ranges[name]))))
+        scaled[name] = round(value) if isinstance(settings[name], int) else value
+    return scaled
 
 
 def _as_rates(data: Dataset, objective: Objective) -> Dataset:

@@ -1,6 +1,7 @@
 """Bounded inputs without missing values, for the learners that are not trees."""
 
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from outfold.learners.training import Sample
 
 _QUANTILE_ROWS = 5000
 _MIN_LEVEL_ROWS = 4
+_MANY_LEVELS = 12
+_TOP_FOR_PAIRS, _TOP_FOR_TRIPLES = 8, 5
 _FAR_OFF = 20  # Times the range of the other values.
 
 
@@ -46,8 +49,12 @@ class Ramps:
 
     @classmethod
     def fit(cls, values: np.ndarray, n_bins: int) -> Self:
-        quantiles = np.linspace(0, 1, n_bins + 1)
-        edges = np.quantile(_filled_sample(values), quantiles, axis=0, method="nearest").T
+        sample = _filled_sample(values)
+        if n_bins > 1:  # A common value, such as the 0 of a sparse column, must not take every bin.
+            most = max(1, len(sample) // (2 * n_bins))
+            sample[most:][sample[most:] == sample[:-most]] = np.nan
+            sample = _stretched(np.sort(sample, axis=0))
+        edges = np.quantile(sample, np.linspace(0, 1, n_bins + 1), axis=0, method="nearest").T
         widths = np.diff(edges, axis=1)
         useful = widths > 1e-18
         useful &= useful.sum(axis=1, keepdims=True) > 1
@@ -82,10 +89,12 @@ class DenseFeatures:
             for column, rows in enumerate(counts)
             for code in np.flatnonzero(rows >= _MIN_LEVEL_ROWS)[:max_levels]
         ]
-        many_levels = [column for column, rows in enumerate(counts) if len(rows) > 12]
-        means, mean_values = TargetMeans.fit(
-            train, [[table.numbers.shape[1] + column] for column in many_levels]
-        )
+        by_size = np.argsort([-len(rows) for rows in counts], kind="stable")
+        many_levels = [table.numbers.shape[1] + c for c in by_size if len(counts[c]) > _MANY_LEVELS]
+        keys: list[tuple[int, ...]] = [(column,) for column in many_levels]
+        keys += combinations(many_levels[:_TOP_FOR_PAIRS], 2)
+        keys += combinations(many_levels[:_TOP_FOR_TRIPLES], 3)
+        means, mean_values = TargetMeans.fit(train, keys)
         text, text_values = TextScore.fit(train)
         continuous = EncodedTable(
             np.hstack([table.numbers, mean_values, text_values]), table.levels
@@ -105,6 +114,13 @@ class DenseFeatures:
         continuous = EncodedTable(np.hstack([table.numbers, *derived]), table.levels)
         return continuous.in_pieces(self._assemble)
 
+    def sources(self) -> tuple[np.ndarray, np.ndarray]:
+        """For each input, a number for its column, and its kind: 0 scaled, 1 a ramp, 2 a mark."""
+        width = len(self.scaling.centre)
+        marks = np.r_[self.incomplete, width + self.level_columns]
+        parts = np.arange(width), self.ramps.columns, marks
+        return np.concatenate(parts), np.repeat([0, 1, 2], [len(part) for part in parts])
+
     def _assemble(self, table: EncodedTable) -> np.ndarray:
         """The table's numbers are followed by the derived ones."""
         blocks = [
@@ -121,11 +137,15 @@ def _filled_sample(values: np.ndarray) -> np.ndarray:
 
     A few values that are very far off, as 0 is among timestamps, are pulled in.
     """
-    sample = np.sort(values[:: 1 + len(values) // _QUANTILE_ROWS], axis=0)
-    present = (~np.isnan(sample)).sum(axis=0)
-    stretched = np.arange(len(sample))[:, None] * present // len(sample)
-    sample = np.nan_to_num(np.take_along_axis(sample, stretched, axis=0))
+    sample = _stretched(np.sort(values[:: 1 + len(values) // _QUANTILE_ROWS], axis=0))
     trimmed = min(1 + len(sample) // 50, (len(sample) - 1) // 2)
     low, high = sample[trimmed], sample[-1 - trimmed]
     reach = np.where(high > low, _FAR_OFF * (high - low), np.inf)
     return np.where(sample < low - reach, low, np.where(sample > high + reach, high, sample))
+
+
+def _stretched(ordered: np.ndarray) -> np.ndarray:
+    """Sorted columns, whose values are repeated evenly to take the place of missing ones."""
+    present = (~np.isnan(ordered)).sum(axis=0)
+    positions = np.arange(len(ordered))[:, None] * present // len(ordered)
+    return np.nan_to_num(np.take_along_axis(ordered, positions, axis=0))

@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from pandas.api import types
 from scipy import sparse
 
+from outfold.learners.embeddings import Embedding, TextModel
 from outfold.tables.kinds import UNSPACED, has_phrases
 from outfold.tables.levels import MISSING_LEVEL, Levels, level_key
 from outfold.tables.reading import ColumnFormat
@@ -25,8 +26,10 @@ from outfold.tables.text import TEXT
 
 MAX_TERMS = 60_000
 _PIECE_CELLS = 200_000
-_FLOAT32_LIMIT = 1e30
+FLOAT32_LIMIT = 1e30
 _FEW_ROWS = 16
+# All the axes of an embedding join the words, and so many of them the numbers too.
+_EMBEDDED_NUMBERS = 8
 _ROWS_AT_ONCE = 2048
 # From so many values, a column that is mostly unreadable has changed. Fewer may be typing errors.
 _MIN_UNREADABLE = 5
@@ -166,6 +169,7 @@ class ColumnCode:
     vocabulary: Vocabulary | None = None
     offset: float = 0.0
     factor: float = 1.0
+    embedding: Embedding | None = None
 
     @classmethod
     def fit(cls, column: pd.Series, format: ColumnFormat, max_length: int | None = None) -> Self:
@@ -192,7 +196,7 @@ class ColumnCode:
         if self.format.kind in ("number", "boolean"):
             numbers = (self.floats(values) - self.offset) * self.factor
             finite = np.where(np.isfinite(numbers), numbers, np.nan)
-            return [np.minimum(np.maximum(finite, -_FLOAT32_LIMIT), _FLOAT32_LIMIT)]
+            return [np.minimum(np.maximum(finite, -FLOAT32_LIMIT), FLOAT32_LIMIT)]
         return []
 
     def exposures(self, values: Any) -> np.ndarray:
@@ -210,7 +214,8 @@ class ColumnCode:
         """How many of the encoded table's numbers come from this column."""
         own = {"date": 5, "number": 1, "boolean": 1}.get(self.format.kind, 0)
         has_length = self.vocabulary is not None and self.format.kind == "text"
-        return own + (self.code_values is not None) + has_length
+        n_axes = min(self.embedding.axes.shape[1], _EMBEDDED_NUMBERS) if self.embedding else 0
+        return own + (self.code_values is not None) + has_length + n_axes
 
     def codes(self, values: Any) -> np.ndarray:
         positions, distinct = _distinct(values)
@@ -330,12 +335,19 @@ class TableEncoder:
         left_out: Mapping[Any, str],
         exposure: Any = None,
         max_length: int | None = None,
+        text_model: TextModel | None = None,
     ) -> tuple[Self, EncodedTable]:
         """Return the encoder and the encoded frame. `survey` gives `formats` and `left_out`."""
         codes = [
             ColumnCode.fit(frame[n], each, max_length)
             for n, each in formats.items()
             if n != exposure
+        ]
+        codes = [
+            replace(each, embedding=Embedding.fit(text_model, frame[each.name]))
+            if text_model and each.vocabulary
+            else each
+            for each in codes
         ]
         encoder = cls(
             codes, None, None if exposure is None else ColumnCode(exposure, formats[exposure])
@@ -381,6 +393,10 @@ class TableEncoder:
                 matrix, lengths = column.vocabulary.transform(values)
                 words += [matrix] if matrix.shape[1] else []
                 numbers += [lengths] if column.format.kind == "text" else []
+            if column.embedding:
+                embedded = column.embedding.transform(values)
+                words.append(sparse.csr_array(embedded))
+                numbers += list(embedded.T[:_EMBEDDED_NUMBERS])
         if self.varying is not None:
             numbers = [numbers[position] for position in self.varying]
         return EncodedTable(

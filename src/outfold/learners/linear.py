@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from itertools import combinations, count
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -38,6 +38,7 @@ class LinearModel(Learner):
     max_cells = 20e6
     cells_per_second = 4e6
     can_be_monotone = True
+    tunable: ClassVar = {"penalty": (0.3, 20.0), "n_bins": (0.2, 2.5)}
 
     def design(self, table: EncodedTable) -> LinearDesign:
         n_bins = min(self.n_bins, _MAX_RAMP_CELLS / (table.numbers.size + 1))

@@ -1,123 +1,25 @@
-"""A multilayer perceptron in NumPy: how it is fed and stopped, its gradients and its optimiser."""
+"""Neural nets: how they are fed and stopped. One predicts, and one finds a row's neighbours."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 
 from outfold.core.dataset import Dataset
-from outfold.core.links import LOG
-from outfold.core.objectives import Objective, SquaredError, SquaredErrorWithLogLink
+from outfold.core.links import IDENTITY, LOG, LOGIT
+from outfold.core.objectives import Objective, SquaredError
 from outfold.learners.base import Learner
 from outfold.learners.dense_features import DenseFeatures
-from outfold.learners.predictors import Net, activate
+from outfold.learners.network import Network, Optimiser
+from outfold.learners.predictors import NeighbourVote, Net, Predictor, closeness, distances
 from outfold.learners.training import EarlyStopping, Sample, Timer
 
-_CHECKS = 25
 _MAX_RAMPS = 256
 _MAX_RAMP_CELLS = 20_000_000
-
-
-class Network:
-    """All parameters live in one flat array, so that an optimiser step is a few array operations.
-
-    `input_scale` is a learned factor for each input, which lets the net mute useless columns.
-    """
-
-    def __init__(self, sizes: list[int], flat: np.ndarray | None = None) -> None:
-        self.sizes = sizes
-        shapes = [(sizes[0],), *pairwise(sizes), *((size,) for size in sizes[1:])]
-        ends = np.cumsum([np.prod(shape) for shape in shapes])
-        self.flat = np.zeros(ends[-1], dtype=np.float32) if flat is None else flat
-        pieces = np.split(self.flat, ends[:-1])
-        self.input_scale, *rest = (p.reshape(s) for p, s in zip(pieces, shapes, strict=True))
-        self.weights, self.biases = rest[: len(sizes) - 1], rest[len(sizes) - 1 :]
-
-    def like(self) -> "Network":
-        """Zeros in the same layout."""
-        return Network(self.sizes, np.zeros_like(self.flat))
-
-    def initialise(self, inputs: np.ndarray, rng: np.random.Generator) -> None:
-        """Random hidden layers, scaled so that each unit varies over `inputs`."""
-        self.input_scale[:] = 1
-        for weights, bias in zip(self.weights[:-1], self.biases, strict=False):
-            weights[:] = rng.standard_normal(weights.shape, dtype=np.float32)
-            weights /= (inputs @ weights).std(axis=0).mean() * 1.5 + 1e-3
-            bias[:] = -(inputs @ weights).mean(axis=0)
-            inputs = activate(inputs @ weights + bias)[0]
-
-    def predictor(self, features: DenseFeatures) -> Net:
-        """A view of the weights as they are, not a copy."""
-        return Net(features, self.input_scale, self.weights, self.biases)
-
-    def forward(self, inputs: np.ndarray, masks: list[np.ndarray]) -> np.ndarray:
-        """Predict with dropout `masks`, if any, and keep what `backward` needs."""
-        self._inputs, self._slopes = [inputs], []
-        hidden = inputs @ (self.weights[0] * self.input_scale[:, None])
-        for layer, weights in enumerate(self.weights[1:]):
-            hidden += self.biases[layer]
-            hidden, gate = activate(hidden)
-            slope = 1 - gate
-            slope *= hidden
-            slope *= 2
-            slope += gate
-            if masks:
-                hidden *= masks[layer]
-                slope *= masks[layer]
-            self._inputs.append(hidden)
-            self._slopes.append(slope)
-            hidden = hidden @ weights
-        return hidden + self.biases[-1]
-
-    def backward(self, errors: np.ndarray, gradient: "Network") -> None:
-        """Write into `gradient`, given the loss's gradient with respect to the output."""
-        ones = np.ones(len(errors), dtype=errors.dtype)
-        for layer in reversed(range(len(self.weights))):
-            np.matmul(self._inputs[layer].T, errors, out=gradient.weights[layer])
-            np.matmul(ones, errors, out=gradient.biases[layer])
-            if layer:
-                errors = np.dot(errors, self.weights[layer].T)
-                errors *= self._slopes[layer - 1]
-        np.einsum("ij,ij->i", gradient.weights[0], self.weights[0], out=gradient.input_scale)
-        gradient.weights[0] *= self.input_scale[:, None]
-
-
-class Optimiser:
-    """Adam with decoupled weight decay. A layer's rate falls with its number of inputs.
-
-    `output_scale` slows the last layer, for an output that varies far less than 1.
-    """
-
-    def __init__(self, network: Network, rate: float, output_scale: float = 1.0) -> None:
-        self.network, self.steps = network, 0
-        rates, decayed = network.like(), network.like()
-        rates.flat[:] = rate / 8
-        rates.input_scale[:] = rate / 2
-        for layer, weights in enumerate(rates.weights):
-            weights[:] = rate / np.sqrt(len(weights))
-            decayed.weights[layer][:] = 1
-        rates.weights[-1] *= output_scale
-        rates.biases[-1] *= output_scale
-        self.rates, self.decayed = rates.flat, decayed.flat
-        self.mean, self.square, self.step = np.zeros((3, len(network.flat)), dtype=np.float32)
-
-    def update(self, gradient: Network, strength: float, decay: float) -> None:
-        """Written in place, since allocating costs as much here as the arithmetic."""
-        self.steps += 1
-        mean, square, step, flat = self.mean, self.square, self.step, self.network.flat
-        mean *= 0.9
-        mean += gradient.flat
-        square *= 0.95
-        square += np.square(gradient.flat, out=step)
-        np.sqrt(square, out=step)
-        step += 1e-7
-        np.divide(mean, step, out=step)
-        step *= self.rates
-        step *= strength * 0.1 / (1 - 0.9**self.steps) * ((1 - 0.95**self.steps) / 0.05) ** 0.5
-        flat -= step
-        if self.steps % 4 == 0:
-            flat -= np.multiply(flat * (4 * strength * decay), self.decayed, out=step)
+# Dropout masks and noise are windows onto one random table, since drawing them anew is slow.
+_RANDOM_ROWS = 4096
+_WINDOW = 4096
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,58 +27,81 @@ class NeuralNet(Learner):
     """The learning rate warms up, then falls to zero as the epochs or the seconds run out.
 
     `decay` is the weight decay over the whole run, so that it means the same for any length.
-    `noise` is added to the inputs in training, in standard deviations of each.
-    With `log_link`, the net's output is the log of the prediction.
+    `noise` is added to the inputs in training, in standard deviations of each. An epoch has at
+    least `min_batches`, while batches keep 32 rows. See `Optimiser` for `muon` and `sparsity`.
     """
 
     width: int = 128
     depth: int = 3
     epochs: int = 128
     rate: float = 0.16
+    muon: float = 0.0
     decay: float = 15.0
+    sparsity: float = 0.0
     dropout: float = 0.0
     noise: float = 0.0
     n_bins: int = 12
     batch: int = 256
-    log_link: bool = False
+    min_batches: int = 16
+
+    tunable: ClassVar = {
+        "width": (0.8, 2.0),
+        "epochs": (1.0, 3.0),
+        "rate": (0.5, 1.6),
+        "muon": (0.5, 1.6),
+        "decay": (0.6, 2.2),
+        "sparsity": (0.5, 1.5),
+        "dropout": (0.5, 1.4),
+        "noise": (0.6, 1.4),
+        "n_bins": (0.51, 2.5),
+        "batch": (0.7, 2.0),
+    }
+    # About how often it is shown the validation rows, and when first.
+    checks: ClassVar[int] = 25
+    first_check: ClassVar[float] = 0.01
 
     def suits(self, data: Dataset, objective: Objective) -> bool:
-        """A log link needs amounts that vary widely. A net for a few columns needs many."""
-        if self.log_link:
-            y = data.task.encode(data.target)
-            return self.objective_for(data, objective) is not objective and y.std() > y.mean() / 4
+        """A net for a few columns needs many."""
         is_narrow = self.max_columns < Learner.max_columns
-        return not (is_narrow and data.X.shape[1] < 3 * self.max_columns)
+        has_few = is_narrow and data.X.shape[1] < 3 * self.max_columns
+        return super().suits(data, objective) and not has_few
 
-    def objective_for(self, data: Dataset, objective: Objective) -> Objective:
-        wants_log = self.log_link and type(objective) is SquaredError
-        if wants_log and data.task.encode(data.target).min() >= 0:
-            return SquaredErrorWithLogLink()
-        return objective
+    def network(self, n_inputs: int, rows: Sample) -> Network:
+        network = Network([n_inputs, *[self.width] * self.depth, rows.truth.shape[1]])
+        network.biases[-1][:] = rows.constant()
+        return network
 
-    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Net:
+    def errors(self, output: np.ndarray, rows: Sample, batch: np.ndarray) -> np.ndarray:
+        """The gradient of the batch's mean loss with respect to the net's output."""
+        return rows.objective.mean_gradient(output, rows.truth[batch], rows.weights[batch])
+
+    def finished(
+        self, net: Net, inputs: np.ndarray, rows: Sample
+    ) -> tuple[Predictor, Callable[[np.ndarray], np.ndarray]]:
+        """The predictor that this net makes, and its raw output as a function of inputs."""
+        return net, net.output
+
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
         rng = np.random.default_rng(rows.seed)
         n_ramps = min(_MAX_RAMPS, _MAX_RAMP_CELLS // len(rows))
         n_bins = max(1, min(self.n_bins, n_ramps // max(1, rows.table.numbers.shape[1])))
         features, inputs = DenseFeatures.fit(rows, n_bins, max_levels=48)
         held_out = features.transform(stopping.validation.table) if stopping.validation else None
-
-        network = Network([inputs.shape[1], *[self.width] * self.depth, rows.truth.shape[1]])
+        network = self.network(inputs.shape[1], rows)
         network.initialise(inputs[rng.permutation(len(rows))[:512]], rng)
-        network.biases[-1][:] = rows.constant()
 
-        def improves(candidate: Network, progress: float) -> bool:
-            raw = None if held_out is None else candidate.predictor(features).output(held_out)
-            return stopping.improves(progress, raw)
-
-        best = Network(network.sizes, network.flat.copy())
-        improves(network, 0.0)
+        best = None
         for progress, averaged in self._checkpoints(network, inputs, rows, timer, rng):
-            if improves(averaged, progress):
-                best.flat[:] = averaged.flat
-            elif progress > 0.25 + stopping.position and stopping.loss > 1.02 * stopping.best_loss:
+            net = averaged.like(averaged.flat).predictor(features)
+            predictor, output = self.finished(net, inputs, rows)
+            raw = None if held_out is None else output(held_out)
+            if stopping.improves(progress, raw) or best is None:
+                best = predictor
+            is_past = progress > 0.25 + stopping.position
+            if stopping.has_arrived or (is_past and stopping.loss > 1.02 * stopping.best_loss):
                 break
-        return best.predictor(features)
+        assert best is not None
+        return best
 
     def _checkpoints(
         self,
@@ -187,45 +112,122 @@ class NeuralNet(Learner):
         rng: np.random.Generator,
     ) -> Iterator[tuple[float, Network]]:
         """Now and then, yield the share of training done and the running average of the weights."""
-        batch = min(self.batch, max(32, len(train) // 16), len(train))
-        n_steps = self.epochs * max(len(train) // batch, 4)
+        size = min(self.batch, max(32, len(train) // self.min_batches), len(train))
         spread = float(train.linear_truth.std()) if train.objective.link is LOG else 1.0
-        optimiser = Optimiser(network, self.rate, min(1.0, 4 * spread))
-        gradient, averaged = network.like(), Network(network.sizes, network.flat.copy())
-        # Dropout masks are windows onto one random table, since drawing them anew is slow.
-        kept = rng.random((4096 + batch, self.width), dtype=np.float32) >= self.dropout
-        masks = kept / np.float32(1 - self.dropout)
-        jitter = self._jitter(inputs, batch, rng)
-        allowed, next_check = max(timer.left(), 1e-3), 0.01
-        for step, rows in enumerate(_batches(len(train), batch, rng), start=1):
-            progress = max(step / n_steps, 1 - timer.left() / allowed if allowed < np.inf else 0)
-            starts = rng.integers(4096, size=self.depth if self.dropout else 0)
-            raw = network.forward(
-                jitter(inputs[rows]), [masks[start : start + batch] for start in starts]
-            )
-            errors = train.objective.mean_gradient(raw, train.truth[rows], train.weights[rows])
-            network.backward(errors, gradient)
-            strength = max(0.0, min(progress / 0.03, 1.01 - progress, 1.0))
+        optimiser = Optimiser(network, self.rate, self.muon, self.sparsity, min(1.0, 4 * spread))
+        gradient, averaged = network.like(), network.like(network.flat)
+        masks, jitter = self._masks(size, rng), self._jitter(inputs, size, rng)
+        before, next_check = timer.left(), self.first_check
+        yield 0.0, averaged
+        # As much time as that check took is kept back for the last.
+        part = max(0.3, 1 - (before - timer.left()) / before) if 0 < before < np.inf else 1.0
+        steps = timer.steps(self.epochs * max(len(train) // size, 4), part)
+        batches = _batches(len(train), size, rng)
+        for step, (progress, batch) in enumerate(zip(steps, batches, strict=False), start=1):
+            output = network.forward(jitter(inputs[batch]), masks())
+            network.backward(self.errors(output, train, batch), gradient)
+            strength = min(progress / 0.03, 1.01 - progress, 1.0)
             optimiser.update(gradient, strength, decay=min(0.03, self.decay * progress / step))
-            if step % 4 == 0 or progress >= 1:
-                memory = min(1.0, max(12, 4 * _CHECKS * progress) / step)
+            if step % 4 == 0 or progress == 1:
+                memory = min(1.0, max(12, 100 * progress) / step)
                 averaged.flat += memory * (network.flat - averaged.flat)
             if progress >= min(next_check, 1):
                 yield progress, averaged
-                epoch = progress * len(train) / (step * batch)
-                next_check = progress + max(min(progress / 2, 1 / _CHECKS), epoch)
-            if progress >= 1:
-                return
+                epoch = progress * len(train) / (step * size)
+                next_check = progress + max(min(progress / 2, 1 / self.checks), epoch)
+
+    def _masks(self, size: int, rng: np.random.Generator) -> Callable[[], list[np.ndarray]]:
+        """A function that gives a batch's dropout masks."""
+        if not self.dropout:
+            return list
+        kept = rng.random((_RANDOM_ROWS + size, self.width), dtype=np.float32) >= self.dropout
+        table = kept / np.float32(1 - self.dropout)
+        return lambda: [table[at : at + size] for at in rng.integers(_RANDOM_ROWS, size=self.depth)]
 
     def _jitter(
-        self, inputs: np.ndarray, batch: int, rng: np.random.Generator
+        self, inputs: np.ndarray, size: int, rng: np.random.Generator
     ) -> Callable[[np.ndarray], np.ndarray]:
         """A function that adds noise to a batch of rows."""
         if not self.noise:
             return lambda rows: rows
-        table = rng.standard_normal((4096 + batch, inputs.shape[1]), dtype=np.float32)
-        table *= self.noise * inputs[:: 1 + len(inputs) // 4096].std(axis=0)
-        return lambda rows: np.add(rows, table[rng.integers(4096) :][:batch], out=rows)
+        table = rng.standard_normal((_RANDOM_ROWS + size, inputs.shape[1]), dtype=np.float32)
+        table *= self.noise * inputs[:: 1 + len(inputs) // _RANDOM_ROWS].std(axis=0)
+        return lambda rows: np.add(rows, table[rng.integers(_RANDOM_ROWS) :][:size], out=rows)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NeighbourNet(NeuralNet):
+    """Places rows in so many `dimensions` that near ones share a target, as ModernNCA does.
+
+    In training, each row of a batch is predicted by the others' vote.
+    """
+
+    dimensions: int = 24
+    width: int = 64
+    depth: int = 2
+    epochs: int = 100
+    rate: float = 0.4
+    muon: float = 0.1
+    decay: float = 10.0
+    n_bins: int = 8
+    batch: int = 512
+    min_batches: int = 2
+
+    checks = 8
+    first_check = 0.1
+
+    def suits(self, data: Dataset, objective: Objective) -> bool:
+        """A vote gives a mean, and no other loss of a number wants that."""
+        wants_mean = isinstance(objective, SquaredError) or data.task.role == "classifier"
+        return wants_mean and super().suits(data, objective)
+
+    def network(self, n_inputs: int, rows: Sample) -> Network:
+        return Network([n_inputs, *[self.width] * self.depth, self.dimensions], has_shortcut=True)
+
+    def errors(self, output: np.ndarray, rows: Sample, batch: np.ndarray) -> np.ndarray:
+        truth, weights, doubt = rows.truth[batch], rows.weights[batch], NeighbourVote.DOUBT
+        votes, apart = _votes(truth, weights), distances(output, output)
+        # A row's copies, or its group, will not be there to vote for a new row.
+        units = rows.unit_codes[batch].astype(np.int32)
+        np.copyto(apart, 1e4, where=units[:, None] == units)
+        pull = closeness(apart)
+        totals = pull @ votes
+        means = totals[:, 1:] / totals[:, :1]
+        if rows.objective.link is IDENTITY:
+            slopes = means - truth
+        elif rows.objective.link is LOGIT:
+            slopes = (means - truth) / ((means + doubt) * (1 + doubt - means))
+        else:
+            slopes = -truth / (means + doubt)
+        slopes *= weights[:, None] / (len(batch) * totals[:, :1])
+        pull *= np.column_stack([-(slopes * means).sum(axis=1), slopes]) @ votes.T
+        apart += 1e-2
+        pull /= apart
+        points = np.column_stack([output, np.ones_like(weights)])
+        sums = pull @ points + pull.T @ points
+        return sums[:, :-1] - sums[:, -1:] * output
+
+    def finished(
+        self, net: Net, inputs: np.ndarray, rows: Sample
+    ) -> tuple[Predictor, Callable[[np.ndarray], np.ndarray]]:
+        assert net.shortcut is not None
+        points = net.output(inputs)
+        # The widest axis comes first, since a row's window is sought along it.
+        middle = points.mean(axis=0)
+        points -= middle
+        axes = np.flip(np.linalg.eigh(points.T @ points)[1], axis=1).copy()
+        weights = [*net.weights[:-1], net.weights[-1] @ axes]
+        biases = [*net.biases[:-1], (net.biases[-1] - middle) @ axes]
+        net = replace(net, weights=weights, biases=biases, shortcut=net.shortcut @ axes)
+        order = np.argsort((points := points @ axes)[:, 0], kind="stable")
+        votes = _votes(rows.truth, rows.weights)[order]
+        prior, link = votes[:, 1:].sum(axis=0) / votes[:, 0].sum(), rows.objective.link.name
+        vote = NeighbourVote(net, points[order], votes, _WINDOW, np.maximum(prior, 1e-4), link)
+        return vote, lambda asked: vote.output(net.output(asked))
+
+
+def _votes(truth: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones_like(weights), truth]) * np.maximum(weights, 1e-12)[:, None]
 
 
 def _batches(n_rows: int, size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:

@@ -3,7 +3,7 @@
 Their fields are the model file's format. The code that trains them is not, and may change freely.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
 import numpy as np
@@ -11,11 +11,12 @@ from scipy import sparse
 
 from outfold.core.links import LINKS
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
-from outfold.learners.encoding import EncodedTable
+from outfold.learners.encoding import FLOAT32_LIMIT, EncodedTable
 from outfold.learners.target_features import Crosses
 from outfold.learners.training import ColumnSelection
 from outfold.members.fitting import FittedMember
 
+OPERATIONS = (np.divide, np.subtract, np.multiply, np.add)
 _CHUNK_ROWS = 1024
 _CHUNK_CELLS = 200_000
 _WORD_SCALE = 3.0
@@ -45,12 +46,29 @@ class Feature(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
+class Formulas:
+    """Each of `steps` names one of `OPERATIONS` and two numbers, and adds a number to the table."""
+
+    steps: np.ndarray
+
+    def apply(self, table: EncodedTable) -> EncodedTable:
+        width, directions = table.numbers.shape[1], table.directions
+        numbers = np.pad(table.numbers, [(0, 0), (0, len(self.steps))])
+        for new, (operation, first, second) in enumerate(self.steps, start=width):
+            with np.errstate(all="ignore"):
+                values = OPERATIONS[operation](numbers[:, first], numbers[:, second])
+            numbers[:, new] = np.where(np.abs(values) < FLOAT32_LIMIT, values, np.nan)
+        directions = None if directions is None else np.pad(directions, (0, len(self.steps)))
+        return replace(table, numbers=numbers, directions=directions)
+
+
+@dataclass(frozen=True, eq=False)
 class FittedLearner(FittedMember):
     """A predictor with all that turns its raw output into a block.
 
     `link` and `scale` name `LINKS`: one before the target's standardisation is undone, and one
     after. The result is kept within `bounds`, and multiplied by any exposure. `columns` are those
-    that it was trained on, if not all.
+    that it was trained on, if not all, and `formulas` add to them.
     """
 
     learner: str
@@ -62,11 +80,13 @@ class FittedLearner(FittedMember):
     margins: bool = False
     scale: str = "identity"
     bounds: tuple[float, float] = (-np.inf, np.inf)
+    formulas: Formulas | None = None
 
     reads_encoded: ClassVar[bool] = True
 
     def predict(self, X: Any, method: str | None = None) -> np.ndarray:
         table = self.columns.apply(X) if self.columns else X
+        table = self.formulas.apply(table) if self.formulas else table
         return self.block_of(table.in_pieces(self.predictor.raw).astype(float), X.exposure)
 
     def block_of(self, raw: np.ndarray, exposure: np.ndarray | None) -> np.ndarray:
@@ -207,12 +227,18 @@ class Linear:
 
 @dataclass(frozen=True, eq=False)
 class Net:
-    """A multilayer perceptron. `input_scale` has a learned factor for each input."""
+    """A multilayer perceptron. `input_scale` has a learned factor for each input.
+
+    A unit's output is its value times a sigmoid of it, which `gate` names. A `shortcut` adds a
+    linear map of the inputs to the output.
+    """
 
     features: DenseFeatures
     input_scale: np.ndarray
     weights: list[np.ndarray]
     biases: list[np.ndarray]
+    gate: str = "tanh"
+    shortcut: np.ndarray | None = None
 
     def raw(self, table: EncodedTable) -> np.ndarray:
         # In single precision, a row's result would depend on its place in the batch.
@@ -221,44 +247,92 @@ class Net:
     def output(self, inputs: np.ndarray) -> np.ndarray:
         outputs = []
         for start in range(0, len(inputs), _CHUNK_ROWS):  # A chunk stays in the processor's cache.
-            hidden = inputs[start : start + _CHUNK_ROWS] * self.input_scale
+            hidden = scaled = inputs[start : start + _CHUNK_ROWS] * self.input_scale
             for weights, bias in zip(self.weights[:-1], self.biases, strict=False):
-                hidden = activate(hidden @ weights + bias)[0]
+                hidden = hidden @ weights
+                hidden += bias
+                hidden *= root_gate(hidden)[0] if self.gate == "root" else np.tanh(hidden) / 2 + 0.5
             outputs.append(hidden @ self.weights[-1] + self.biases[-1])
+            if self.shortcut is not None:
+                outputs[-1] += scaled @ self.shortcut
         return np.vstack(outputs)
 
 
-def activate(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`x * sigmoid(2x)`, a close and cheap relative of GELU, in place; and the sigmoid."""
-    gate = np.tanh(values)
-    gate += 1
-    gate *= 0.5
-    values *= gate
-    return values, gate
+def root_gate(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`1/2 + x * r`, a sigmoid that costs a third of `tanh`; and `r = 1 / (2 sqrt(1 + x²))`."""
+    root = np.square(values)
+    root += 1
+    np.divide(0.5, np.sqrt(root, out=root), out=root)
+    gate = values * root
+    gate += 0.5
+    return gate, root
+
+
+@dataclass(frozen=True, eq=False)
+class NeighbourVote:
+    """The training rows' mean target, each weighted by `exp(-distance)` between a net's outputs.
+
+    `points` are theirs, in order of the first axis, and a row is compared with the `window`
+    around its own place. `votes` has each one's weight, and then its weight times its target.
+    A hair of the `prior` keeps probabilities above zero. The output is before the named `link`.
+    """
+
+    net: Net
+    points: np.ndarray
+    votes: np.ndarray
+    window: int
+    prior: np.ndarray
+    link: str
+
+    DOUBT: ClassVar[float] = 0.002
+
+    def raw(self, table: EncodedTable) -> np.ndarray:
+        return self.output(self.net.raw(table))
+
+    def output(self, points: np.ndarray) -> np.ndarray:
+        stride, last = max(1, self.window // 8), max(0, len(self.points) - self.window)
+        places = np.searchsorted(self.points[:, 0], points[:, 0]) // stride * stride
+        starts = (places + (stride - self.window) // 2).clip(0, last)
+        totals = np.empty((len(points), self.votes.shape[1]), dtype=points.dtype)
+        for start in np.unique(starts):
+            window, rows = slice(start, start + self.window), np.flatnonzero(starts == start)
+            near, votes = (each[window].astype(points.dtype) for each in (self.points, self.votes))
+            for chunk in np.array_split(rows, 1 + len(rows) * len(near) // _CHUNK_CELLS):
+                totals[chunk] = closeness(distances(points[chunk], near)) @ votes
+        means = totals[:, 1:] / totals[:, :1]
+        return LINKS[self.link].invert(means + self.DOUBT * (self.prior - means))
+
+
+def closeness(apart: np.ndarray) -> np.ndarray:
+    """`exp(-distance)`, over that of each row's nearest. In single precision, for speed."""
+    logs = (apart.min(axis=1, keepdims=True) - apart).astype(np.float32, copy=False)
+    return np.exp(np.maximum(logs, -30, out=logs), out=logs)  # Subnormal numbers are slow.
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """An exact fit to the rows of one region."""
+    """An exact fit to the rows of one region. A `line` has an intercept, and then slopes."""
 
     points: np.ndarray
     coefficients: np.ndarray
+    smoothness: float = 0.0
+    line: np.ndarray | None = None
 
-    def predict(self, points: np.ndarray) -> np.ndarray:
+    def predict(self, points: np.ndarray, inputs: np.ndarray) -> np.ndarray:
         size = max(1, _CHUNK_CELLS // len(self.points))
         output = np.empty((len(points), self.coefficients.shape[1]))
         own = self.points.astype(float)
         for start in range(0, len(points), size):
             chunk = slice(start, start + size)
-            output[chunk] = laplace(points[chunk], own) @ self.coefficients
-        return output
+            output[chunk] = matern(points[chunk], own, self.smoothness) @ self.coefficients
+        return output if self.line is None else output + self.line[0] + inputs @ self.line[1:]
 
 
 @dataclass(frozen=True, eq=False)
 class Kernel:
     """Kernel ridge. A row is projected, and `cuts` on the first axis give it one of the `regions`.
 
-    `threshold` is taken off at the end, so that for two classes the output is a margin.
+    `mean` is added at the end, and `threshold` is taken off.
     """
 
     features: DenseFeatures
@@ -267,30 +341,39 @@ class Kernel:
     cuts: np.ndarray
     regions: list[Region]
     mean: np.ndarray
-    threshold: float
+    threshold: float = 0.0
 
     def raw(self, table: EncodedTable) -> np.ndarray:
-        points = (self.features.transform(table) - self.middle).astype(float) @ self.projection
+        inputs = (self.features.transform(table) - self.middle).astype(float)
+        points = inputs @ self.projection
         region_of = np.searchsorted(self.cuts, points[:, 0], side="right")
         output = np.empty((len(points), len(self.mean)))
         for number in np.unique(region_of):
             rows = region_of == number
-            output[rows] = self.regions[number].predict(points[rows])
+            output[rows] = self.regions[number].predict(points[rows], inputs[rows])
         return output + self.mean - self.threshold
 
 
-def laplace(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """`exp(-distance)`, with distances rounded off near zero, where single precision fails."""
+def matern(first: np.ndarray, second: np.ndarray, smoothness: float = 0.0) -> np.ndarray:
+    """`(1 + smoothness * d) * exp(-d)`: from Laplace's kernel at 0, to Matérn's 3/2 at 1."""
+    kernel = distances(first, second)
+    size = max(1, _CHUNK_CELLS // len(second))
+    for start in range(0, len(kernel), size):
+        chunk = kernel[start : start + size]
+        factor = 1 + smoothness * chunk if smoothness else None
+        np.exp(np.negative(chunk, out=chunk), out=chunk)
+        if factor is not None:
+            chunk *= factor
+    return kernel
+
+
+def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Between each pair of rows, and rounded off near zero, where single precision fails."""
     left = np.column_stack(
         [-2 * first, np.einsum("ij,ij->i", first, first), np.ones_like(first[:, 0])]
     )
     right = np.column_stack(
         [second, np.ones_like(second[:, 0]), np.einsum("ij,ij->i", second, second) + 1e-5]
     )
-    kernel = left @ right.T
-    size = max(1, _CHUNK_CELLS // len(second))
-    for start in range(0, len(kernel), size):
-        chunk = kernel[start : start + size]
-        np.sqrt(np.abs(chunk, out=chunk), out=chunk)
-        np.exp(np.negative(chunk, out=chunk), out=chunk)
-    return kernel
+    squares = left @ right.T
+    return np.sqrt(np.abs(squares, out=squares), out=squares)

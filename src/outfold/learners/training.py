@@ -1,9 +1,10 @@
 """What a learner is given to train with: its rows, a rule for stopping, and a timer."""
 
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pandas as pd
@@ -19,6 +20,11 @@ _INNER_FOLDS = 5
 _PARTS = 8
 # A smaller gain is not worth a larger model.
 _MIN_GAIN = 2e-4
+
+
+class Columns(Protocol):
+    def apply(self, table: EncodedTable) -> EncodedTable:
+        """The table with fewer columns, or more."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,10 +121,16 @@ class Sample:
             return self
         return self.take(np.sort(np.random.default_rng(self.seed).permutation(len(self))[:n_rows]))
 
-    def with_columns(self, selection: ColumnSelection | None) -> "Sample":
-        if selection is None:
+    def with_columns(self, columns: Columns | None) -> "Sample":
+        if columns is None:
             return self
-        return replace(self, data=replace(self.data, X=selection.apply(self.table)))
+        return replace(self, data=replace(self.data, X=columns.apply(self.table)))
+
+    @cached_property
+    def unit_codes(self) -> np.ndarray:
+        """A number that each row shares with its copies or its group, or else has to itself."""
+        units = self.data.together
+        return np.arange(len(self)) if units is None else pd.factorize(units)[0]
 
     @cached_property
     def inner_folds(self) -> list[Fold]:
@@ -165,9 +177,8 @@ class EarlyStopping:
 
 
 def _parts(validation: Sample) -> np.ndarray:
-    groups = validation.data.together
-    if groups is not None and (codes := pd.factorize(groups)[0]).any():
-        return codes % _PARTS
+    if validation.data.together is not None and validation.unit_codes.any():
+        return validation.unit_codes % _PARTS
     return np.arange(len(validation)) * _PARTS // len(validation)
 
 
@@ -179,3 +190,12 @@ class Timer:
 
     def left(self) -> float:
         return self.end - time.perf_counter()
+
+    def steps(self, n_steps: int, part: float = 1.0) -> Iterator[float]:
+        """The share done at each step, up to 1: of `n_steps`, or of this `part` of the time."""
+        started, seconds = time.perf_counter(), part * max(self.left(), 1e-3)
+        for step in range(1, n_steps + 1):
+            progress = max(step / n_steps, (time.perf_counter() - started) / seconds)
+            yield min(progress, 1.0)
+            if progress >= 1:
+                return

@@ -15,13 +15,16 @@ from outfold.ensemble.novelty import Novelty, ScoreOnNew
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
 from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
+from outfold.learners.embeddings import Embedding, TextModel
 from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
+    Formulas,
     Kernel,
     Linear,
     LinearDesign,
+    NeighbourVote,
     Net,
     PlainColumns,
     Ratios,
@@ -52,6 +55,8 @@ _PREDICTORS = {
     "table encoder": TableEncoder,
     "column encoder": ColumnCode,
     "vocabulary": Vocabulary,
+    "embedding": Embedding,
+    "text model": TextModel,
     "learner": FittedLearner,
     "column selection": ColumnSelection,
     "trees": Trees,
@@ -59,6 +64,8 @@ _PREDICTORS = {
     "linear": Linear,
     "linear design": LinearDesign,
     "net": Net,
+    "neighbour vote": NeighbourVote,
+    "formulas": Formulas,
     "kernel": Kernel,
     "kernel region": Region,
     "plain columns": PlainColumns,

@@ -9,6 +9,7 @@ import pandas as pd
 
 from outfold.core.metrics import Metric
 from outfold.core.tasks import classes_compete, is_binary, learns_logs
+from outfold.learners.embeddings import TextModel
 from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.tables.profile import Profile
 from outfold.tables.schema import require_columns
@@ -60,7 +61,11 @@ class Constraints:
         return {name: "number" for name in self.columns if frame[name].dtype.kind in "iuf"}
 
     def encode(
-        self, frame: pd.DataFrame, profile: Profile, max_length: int | None
+        self,
+        frame: pd.DataFrame,
+        profile: Profile,
+        max_length: int | None,
+        text_model: TextModel | None = None,
     ) -> tuple[TableEncoder, EncodedTable]:
         for name in self.columns:
             if (kind := profile.kinds[name]) not in ("number", "boolean"):
@@ -70,7 +75,7 @@ class Constraints:
                 )
         formats = {name: column.format for name, column in profile.columns.items()}
         encoder, table = TableEncoder.fit(
-            frame, formats, profile.left_out, self.exposure, max_length
+            frame, formats, profile.left_out, self.exposure, max_length, text_model
         )
         if table.exposure is not None and not table.exposure.all():
             raise ValueError(

@@ -21,7 +21,9 @@ from outfold.execution.auto_policy import affordable_folds
 from outfold.execution.jobs import check_on_error
 from outfold.execution.pool import Pool
 from outfold.guest import as_guest
-from outfold.learners.portfolio import LEARNER_NAMES
+from outfold.learners.embeddings import TextModel
+from outfold.learners.encoding import TableEncoder
+from outfold.learners.portfolio import RECIPES
 from outfold.members.member import active_models, as_seed
 from outfold.stacking.auto.constraints import Constraints
 from outfold.stacking.auto.training import AutoTraining
@@ -53,6 +55,7 @@ class AutoStack(ChosenStack):
     monotone: dict[Any, int] | None
     quantiles: Any = None
     exposure_column: Any = None
+    text_model: Any = None
 
     column_kinds_ = from_result("profile.kinds")
     left_out_ = from_result("profile.left_out")
@@ -83,7 +86,10 @@ class AutoStack(ChosenStack):
         profile = profile or self._profile(frame, [data for data, _ in targets.values()], rules)
         texts = [name for name, kind in profile.kinds.items() if kind == "text"]
         max_length = max_text_length(frame[texts], self.time_budget)
-        encoder, encoded = rules.encode(frame, profile, max_length)
+        text_model = self.text_model and TextModel(str(self.text_model), self.n_jobs)
+        before = time.perf_counter()
+        encoder, encoded = rules.encode(frame, profile, max_length, text_model)
+        embedding = time.perf_counter() - before if text_model else 0.0
         raw, recurring = self._surveyed(raw, profile, rules.columns)
         profile = profile.not_watching([*recurring, rules.exposure])
         targets = {n: (replace(data, units=raw.units), m) for n, (data, m) in targets.items()}
@@ -100,6 +106,7 @@ class AutoStack(ChosenStack):
             folds = draw_folds(self.cv, raw, seed)
             recurring = recurring if with_time_order(raw, folds).times is None else {}
         notes = _reading_notes(profile, max_length) + copies_notes(raw, folds) + notes
+        notes += [_embedding_note(encoder, embedding)] if text_model else []
 
         fitted: dict[Goal, tuple[Stack, FitResult]] = {}
         with pool:
@@ -107,9 +114,9 @@ class AutoStack(ChosenStack):
                 if number == len(targets) and rules.exposure is not None:
                     # A count's quantiles are not proportional to its exposure. It is a feature.
                     rules = replace(rules, exposure=None)
-                    encoder, encoded = rules.encode(frame, profile, max_length)
+                    encoder, encoded = rules.encode(frame, profile, max_length, text_model)
                 now, own = time.perf_counter(), rules.imposed(encoder, encoded, metric)
-                end = now + (started + seconds - now) / (len(goals) - number)
+                end = now + (started + embedding + seconds - now) / (len(goals) - number)
                 training = AutoTraining(self, profile, encoder, own, folds, pool, seed, recurring)
                 ordered = data if self.cv is None else with_time_order(data, folds)
                 stack, result = training.run(ordered, metric, now if number else started, end)
@@ -135,7 +142,7 @@ class AutoStack(ChosenStack):
         stacks += stacks[0].quantiles.values()
         used = {name for stack in stacks for name in stack.combiner.members}
         extras = {name: model for name, model in self._named_models().items() if name in used}
-        learners = [name for name in LEARNER_NAMES if name in used]
+        learners = [name for name in RECIPES if name in used]
         return clone(self).set_params(learners=learners, extra_models=extras or None)
 
     def __sklearn_tags__(self) -> Tags:
@@ -245,6 +252,8 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         target_transform: "log" trains on the log of the target, and scores and predicts in
             its own units.
         learners: The names of the built-in learners to use. Default: all.
+        text_model: A sentence-embedding model for text columns: a folder, or a name on the Hugging
+            Face Hub such as "Xenova/all-MiniLM-L6-v2". It needs the `text` extra.
         on_error: "skip" a member that fails, or "raise".
         n_jobs: The cores to use. -1 means all.
         random_state: Seeds the folds and the members.
@@ -288,6 +297,7 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         monotone: dict[Any, int] | None = None,
         target_transform: str | None = None,
         learners: list[str] | None = None,
+        text_model: Any = None,
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -353,6 +363,7 @@ class AutoStackClassifier(StackClassifier, AutoStack):
         monotone: dict[Any, int] | None = None,
         pos_label: Any = None,
         learners: list[str] | None = None,
+        text_model: Any = None,
         on_error: str = "skip",
         n_jobs: int | None = -1,
         random_state: Any = 0,
@@ -382,6 +393,12 @@ def _reading_notes(profile: Profile, max_length: int | None) -> list[str]:
     if count := list(profile.left_out.values()).count(NO_TIME):
         cuts.append(f"the {count:,} least promising columns of words were left out")
     return [f"To keep the time budget, {cut}." for cut in cuts]
+
+
+def _embedding_note(encoder: TableEncoder, seconds: float) -> str:
+    if not (names := [repr(each.name) for each in encoder.columns if each.embedding]):
+        return "No column holds text, so the text model was not used."
+    return f"Embedding {', '.join(names)} took {seconds:.0f} s, on top of the time budget."
 
 
 def _rarest_share(data: Dataset) -> float:

@@ -1,7 +1,7 @@
 """One of AutoStack's stacks: its members trained, its top chosen, and its result."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,7 +25,14 @@ from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
 from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, TableEncoder
-from outfold.learners.portfolio import LEARNER_NAMES, PORTFOLIO
+from outfold.learners.portfolio import (
+    LEARNER_NAMES,
+    RECIPES,
+    Recipe,
+    named_recipes,
+    suitable_recipes,
+    variations_of,
+)
 from outfold.members.member import active_models, prepare_members
 from outfold.stacking.auto.loss_trial import with_best_loss
 from outfold.stacking.auto.second_layer import with_second_layer
@@ -73,7 +80,7 @@ class AutoTraining:
         on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until), table.rows)
         priorities = self._priorities(raw, data, metric)
         policy = AutoPolicy(
-            priorities, budget, partial(_blend_weights, raw, table), settings.on_error
+            priorities, budget, partial(blend_weights, raw, table), settings.on_error
         )
         runs = self._train_members(policy, table)
         table = scorable(table, policy.complete)
@@ -89,10 +96,14 @@ class AutoTraining:
         sentence, status = _describe(combiner, ours, best, table)
 
         # The best member is kept even without a weight, to be compared with on new rows.
-        kept = [run for run in policy.complete if run.name in combiner.members]
-        kept += [run for run in policy.complete if run.name == best and run not in kept]
+        kept = {
+            run: combiner.weights.get(run.name, 0.0)
+            for run in policy.complete
+            if run.name in (*combiner.members, best)
+        }
         pool.run(policy.refits(kept))
-        outcomes = {run.name: _final_outcomes(run, policy, pool) for run in kept}
+        _warn_of_missing_refits(policy, pool)
+        outcomes = {run.name: policy.final_outcomes(run, weight) for run, weight in kept.items()}
         members = {name: [o.model for o in each if o.model] for name, each in outcomes.items()}
         # Zero is also the log of 1 + 0.
         floor = 0.0 if is_amount and getattr(raw.task, "log_offset", None) != 0 else None
@@ -120,23 +131,21 @@ class AutoTraining:
 
     def _priorities(self, raw: Dataset, data: Dataset, metric: Metric) -> dict[MemberRun, Priority]:
         named, folds, seed = self.settings.learners, self.folds, self.seed
-        wanted = LEARNER_NAMES if named is None else named
-        if unknown := [name for name in wanted if name not in LEARNER_NAMES]:
-            raise ValueError(f"There is no learner {unknown[0]!r}. Choose from {LEARNER_NAMES}.")
-        priorities, outputs = {}, "multiclass" if raw.task.width > 1 else "single"
-        for recipe in (recipe for recipe in PORTFOLIO if recipe.name in wanted):
-            if self.encoded.directions is not None and not recipe.learner.can_be_monotone:
-                if named is None:
-                    continue
-                raise ValueError(f"{recipe.name!r} cannot be monotone. Take it out of `learners`.")
-            if named is None and not recipe.learner.suits(data, metric.objective):
-                continue
-            learner = LearnerMember.of(recipe.name, recipe.learner, metric, seed)
-            original = recipe.variant_of if recipe.variant_of in wanted else None
-            priority = Priority(recipe.share, outputs in recipe.first_wave, original)
-            priorities[MemberRun(learner, data, folds, keep_fold_models=True)] = priority
+        is_monotone = self.encoded.directions is not None
+        if named is None:
+            recipes = suitable_recipes(data, metric.objective)
+            if self.settings.time_budget is not None:
+                recipes += variations_of(recipes)
+        else:
+            recipes = named_recipes(named)
+        if is_monotone and (barred := [r.name for r in recipes if not r.learner.can_be_monotone]):
+            raise ValueError(f"{barred[0]!r} cannot be monotone. Take it out of `learners`.")
+        priorities = {
+            MemberRun(member, data, folds, keep_fold_models=True): priority
+            for member, priority in claims(recipes, metric, seed, named is not None)
+        }
         extras = active_models(self.settings.extra_models or [])
-        if clash := [name for name, _ in extras if name in LEARNER_NAMES]:
+        if clash := [name for name, _ in extras if name in RECIPES]:
             raise ValueError(f"{clash[0]!r} is the name of a built-in learner. Rename your model.")
         for member in prepare_members(extras, raw, seed) if extras else ():
             priorities[MemberRun(member, raw, folds, keep_fold_models=True)] = Priority()
@@ -159,7 +168,20 @@ class AutoTraining:
         return [run for run in policy.priorities if run in ended or run in policy.unfinished]
 
 
-def _blend_weights(
+def claims(
+    recipes: list[Recipe], metric: Metric, seed: int, are_named: bool = False
+) -> Iterator[tuple[LearnerMember, Priority]]:
+    """Each recipe's member, and its priority. One that the user named is always worth a try."""
+    names = {recipe.name for recipe in recipes}
+    outputs = "multiclass" if metric.task.width > 1 else "single"
+    for each in recipes:
+        original = each.variant_of if each.variant_of in names else None
+        promise = Priority.promise if are_named else each.promise
+        priority = Priority(each.share, outputs in each.first_wave, original, promise)
+        yield LearnerMember.of(each.name, each.learner, metric, seed + each.seed), priority
+
+
+def blend_weights(
     raw: Dataset, table: OOFTable, runs: list[MemberRun], n_folds: int
 ) -> Mapping[str, float]:
     if n_folds < len(table.folds):
@@ -178,14 +200,12 @@ def _scoring_seconds(table: OOFTable) -> float:
     return calls * (time.perf_counter() - started)
 
 
-def _final_outcomes(run: MemberRun, policy: AutoPolicy, pool: Pool) -> list[Outcome]:
-    """The fits whose models are averaged. Fold models stand in for refits that did not finish."""
-    refits = [refit.outcomes[None] for refit in policy.refitted[run] if None in refit.outcomes]
-    for failure in filter(None, (refit.failure for refit in policy.refitted[run])):
-        pool.warn_later(f"Fold models stand in: {failure.message}")
-    if run.data.times is not None and not refits:
-        pool.warn_later(f"{run.member} was not refitted, and has not seen the latest rows.")
-    return (refits + run.final_outcomes())[: policy.refits_wanted(run) if refits else None]
+def _warn_of_missing_refits(policy: AutoPolicy, pool: Pool) -> None:
+    for run, refits in policy.refitted.items():
+        for failure in filter(None, (refit.failure for refit in refits)):
+            pool.warn_later(f"Fold models stand in: {failure.message}")
+        if run.data.times is not None and not any(None in refit.outcomes for refit in refits):
+            pool.warn_later(f"{run.member} was not refitted, and has not seen the latest rows.")
 
 
 def _describe(combiner: Combiner, ours: Estimate, best: str, table: OOFTable) -> tuple[str, str]:

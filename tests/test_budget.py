@@ -81,7 +81,7 @@ def play(seconds, members, data=DATA, cores=2):
     policy.reserve(scoring_seconds=0.0, n_rows=len(data), n_outputs=1, n_columns=1)
     machine.run(policy.waves())
     machine.run(policy.repeats(seed=0))
-    machine.run(policy.refits([run for run in policy.complete if members[run.name][1]]))
+    machine.run(policy.refits({run: w for run in policy.complete if (w := members[run.name][1])}))
     return machine, policy
 
 

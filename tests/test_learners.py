@@ -21,7 +21,8 @@ from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, Vocabulary
 from outfold.learners.linear import CrossedLinear, LinearModel
 from outfold.learners.neighbours import Neighbours
-from outfold.learners.nets import Network, NeuralNet
+from outfold.learners.nets import NeuralNet
+from outfold.learners.network import Network
 from outfold.learners.portfolio import PORTFOLIO
 from outfold.learners.target_features import TargetMeans, TextScore, ridge
 from outfold.learners.training import ColumnSelection, Sample
@@ -49,10 +50,11 @@ def sample_of(table, y, groups=None):
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES, ids=lambda each: type(each).__name__)
-def test_the_nets_gradients_match_finite_differences(objective):
+@pytest.mark.parametrize("has_shortcut", [False, True])
+def test_the_nets_gradients_match_finite_differences(objective, has_shortcut):
     rng, width = np.random.default_rng(0), 3 if objective.link.name == "softmax" else 1
-    sizes = [4, 5, 5, width]
-    network = Network(sizes, rng.normal(size=Network(sizes).flat.size))
+    layout = Network([4, 5, 5, width], has_shortcut)
+    network = layout.like(rng.normal(size=layout.flat.size))
     inputs, weights = rng.normal(size=(7, 4)), rng.random(7)
     truth = np.eye(3)[rng.integers(0, 3, 7)][:, :width]
     if objective.link.name == "log":  # Positive targets, and outputs under the link's cap.
@@ -60,7 +62,7 @@ def test_the_nets_gradients_match_finite_differences(objective):
     masks = [2.0 * (rng.random((7, 5)) < 0.7) for _ in range(2)]
 
     def loss(flat):
-        return objective.mean_loss(Network(sizes, flat).forward(inputs, masks), truth, weights)
+        return objective.mean_loss(layout.like(flat).forward(inputs, masks), truth, weights)
 
     gradient = network.like()
     network.backward(
@@ -72,7 +74,7 @@ def test_the_nets_gradients_match_finite_differences(objective):
     assert_allclose(network.predictor(None).output(inputs), network.forward(inputs, []))
 
 
-@pytest.mark.parametrize("name", [name for name in LEARNERS if name != "neural_net_log"])
+@pytest.mark.parametrize("name", [name for name in LEARNERS if not name.endswith("_log")])
 def test_each_learner_recovers_a_known_function_and_heeds_weights(name):
     rng = np.random.default_rng(0)
     X = rng.uniform(-2, 2, size=(900, 3))
@@ -88,7 +90,7 @@ def test_the_kernel_solver_equals_sklearns():
     rng = np.random.default_rng(0)
     X, y, weights = rng.normal(size=(60, 3)), rng.normal(size=(60, 1)), rng.random(60) + 0.1
     theirs = KernelRidge(0.3, kernel="precomputed").fit(np.exp(-cdist(X, X)), y, weights)
-    ours = kernel_ridge.solve(kernel_ridge.laplace(X, X), y, 0.3, weights)
+    ours = kernel_ridge.solve(kernel_ridge.matern(X, X), y, 0.3, weights)
     assert_allclose(ours, theirs.dual_coef_, rtol=0.02, atol=0.01)
 
 

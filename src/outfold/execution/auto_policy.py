@@ -24,10 +24,10 @@ MIN_WEIGHT = 0.02
 MAX_BLEND_CELLS = 200_000
 # The folds. A learner needs about so many seconds to do well, and so many more for each cell.
 _FIT_SECONDS, _FIT_SECONDS_PER_CELL = 0.5, 2.5e-6
-_LEARNERS_WORTH_HAVING = 3
+_LEARNERS_WORTH_HAVING = 7
 _MIN_FOLDS, _MAX_FOLDS = 3, 8
 # From this many rows there is a single split, if each learner can afford under this many fits.
-_SINGLE_SPLIT_ROWS, _SINGLE_SPLIT_FITS = 5000, 0.6
+_SINGLE_SPLIT_ROWS, _SINGLE_SPLIT_FITS = 5000, 0.26
 _VALIDATION_ROWS = 30_000
 # Time that is kept back: to choose the blend, for a second layer, and for refits.
 _CHOOSING_SECONDS_PER_CELL = 4e-6
@@ -44,8 +44,10 @@ _AMPLE_SECONDS, _PART_FOR_WAVE = 12.0, 0.65
 _SHORT_BUDGET, _PART_BEFORE_WORKER = 20.0, 0.5
 # A variant may expect its family's weight, discounted for each variant already tried.
 _VARIANT_DISCOUNT = 0.6
+# One with no promise of its own gets this part of that, and so waits for those that are proven.
+_UNPROVEN_DISCOUNT = 0.15
 # A run that may expect less is not tried. Without a budget to spend, the bar is higher.
-_MIN_EXPECTED_WEIGHT, _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET = 0.01, 0.1
+_MIN_EXPECTED_WEIGHT, _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET = 0.003, 0.1
 # The first fold gets a little more than an even part of the time, since some runs end there.
 _FIRST_FOLD_BONUS = 1.1
 _PART_FOR_USERS_FIRST_FOLD = 0.3
@@ -277,7 +279,8 @@ class AutoPolicy:
         def expected_weight(run: MemberRun) -> float:
             original = originals[run.name]
             inherited = families[original] * _VARIANT_DISCOUNT ** tried[original]
-            return self.priorities[run].promise + inherited
+            promise = self.priorities[run].promise
+            return promise + inherited if promise else _UNPROVEN_DISCOUNT * inherited
 
         has_budget = self.budget.deadline < np.inf
         least = _MIN_EXPECTED_WEIGHT if has_budget else _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET

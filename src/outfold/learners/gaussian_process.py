@@ -58,7 +58,8 @@ class GaussianProcess(KernelLearner):
         rng, n_rows = np.random.default_rng(rows.seed), len(rows)
         labels = _Classes(rows) if is_binary(rows.data.task) else _Numbers(rows)
         scales = _Scales(features, inputs, self.freedom, self.mixing)
-        size = n_rows if n_rows < 1.3 * self.batch else self.batch
+        size = int(self.batch * np.clip((n_rows / 2500) ** 0.3, 1, 1.6))
+        size = n_rows if n_rows < 1.3 * size else size
         part = _PART_FOR_SCALES_OF_FEW_ROWS if n_rows < _FEW_ROWS else _PART_FOR_SCALES
         for step, progress in enumerate(timer.steps(self.steps, part)):
             # Random rows show the trends, and near ones the detail that all the rows will show.

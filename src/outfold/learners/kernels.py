@@ -1,9 +1,12 @@
 """What the kernel learners share: given a covariance, an exact fit to the rows, slab by slab."""
 
+import time
 from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import chain
+from math import ceil
 from typing import ClassVar
 
 import numpy as np
@@ -21,7 +24,7 @@ from outfold.learners.training import EarlyStopping, Sample, Timer
 MAX_DIMENSIONS = 96
 _LEFT_OUT_ROWS = 700
 _MIN_REGION_ROWS = 500
-_SECONDS_PER_CELL = 2.5e-8
+_SECONDS_PER_CELL = 3e-8
 _JITTERS = (1e-5, 1e-3, 1e-1)
 
 
@@ -80,18 +83,27 @@ class KernelLearner(Learner):
         projection = _principal_axes(inputs, model.projection)
         points = inputs @ projection
 
-        size = timer.left() / (len(rows) * _SECONDS_PER_CELL)
-        n_regions = int(np.ceil(len(rows) / np.clip(size, _MIN_REGION_ROWS, self.max_rows)))
         # The first axis matters most, so neighbours rarely lie across a cut in it.
-        order = np.argsort(points[:, 0], kind="stable")
-        bounds = np.arange(n_regions + 1) * len(rows) // n_regions
-        overlap, rng = len(rows) // n_regions // 10, np.random.default_rng(rows.seed)
-        slabs = [
-            rng.permutation(order[max(0, start - overlap) : stop + overlap])
-            for start, stop in pairwise(bounds)
-        ]
+        order, cuts = np.argsort(points[:, 0], kind="stable"), list[int]()
+        slabs = _slabs(order, cuts, self.max_rows, timer, np.random.default_rng(rows.seed))
         regions, mean = _fit_regions(model, inputs, points, slabs, rows)
-        return Kernel(features, middle, projection, points[order[bounds[1:-1]], 0], regions, mean)
+        return Kernel(features, middle, projection, points[order[cuts], 0], regions, mean)
+
+
+def _slabs(
+    order: np.ndarray, cuts: list[int], max_rows: int, timer: Timer, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Each slab's rows, shuffled. Its size follows from how long the last one took to fit.
+
+    `cuts` gets the position in `order` at which each later slab begins.
+    """
+    start, seconds_per_cell = 0, _SECONDS_PER_CELL
+    while n_left := len(order) - start:
+        affordable = np.clip(timer.left() / (n_left * seconds_per_cell), _MIN_REGION_ROWS, max_rows)
+        size, began = ceil(n_left / ceil(n_left / affordable)), time.perf_counter()
+        cuts += [start] if start else []
+        yield rng.permutation(order[max(0, start - size // 10) : start + size + size // 10])
+        start, seconds_per_cell = start + size, (time.perf_counter() - began) / size**2
 
 
 def _principal_axes(inputs: np.ndarray, projection: np.ndarray) -> np.ndarray:
@@ -103,18 +115,23 @@ def _principal_axes(inputs: np.ndarray, projection: np.ndarray) -> np.ndarray:
 
 
 def _fit_regions(
-    model: Covariance, inputs: np.ndarray, points: np.ndarray, slabs: list[np.ndarray], rows: Sample
+    model: Covariance,
+    inputs: np.ndarray,
+    points: np.ndarray,
+    slabs: Iterator[np.ndarray],
+    rows: Sample,
 ) -> tuple[list[Region], np.ndarray]:
     objective, values = rows.objective, model.values
     is_plain = isinstance(objective, SquaredError) and objective.link is IDENTITY
     is_off = isinstance(rows.data.task, Regression) and not is_plain
     shared = np.zeros((inputs.shape[1], values.shape[1]), dtype=np.float32)
-    if model.slopes is not None and len(slabs) > 1:  # A line is best learned from all the rows.
+    first = next(slabs)
+    if model.slopes is not None and len(first) < len(rows):  # A line is best learned from all rows.
         weighted = inputs.T / (model.noises + model.amplitude / 4).astype(np.float32)
         gram = (weighted @ inputs).astype(float) + np.diag(model.slopes.astype(float) ** -2)
         shared = np.linalg.solve(gram, weighted @ values).astype(np.float32)
-    regions, errors = [], []
-    for inside in slabs:
+    regions, errors, left_out = [], [], []
+    for inside in chain([first], slabs):
         matrix = matern(points[inside], points[inside], model.smoothness)
         matrix *= model.amplitude
         if model.slopes is not None:
@@ -130,9 +147,10 @@ def _fit_regions(
         regions.append(Region(points[inside], model.amplitude * solved, model.smoothness, line))
         if is_off:
             errors.append(leave_one_out_errors(factor[0], solved, _LEFT_OUT_ROWS))
+            left_out.append(inside[-_LEFT_OUT_ROWS:])
     unit, mean = model.unit, model.mean
     if is_off:
-        held = np.concatenate([inside[-_LEFT_OUT_ROWS:] for inside in slabs])
+        held = np.concatenate(left_out)
         slope, mean = _best_line(unit * (values[held] - np.vstack(errors)), rows.take(held))
         unit *= slope
     return [_times(region, unit) for region in regions], mean

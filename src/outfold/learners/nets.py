@@ -1,5 +1,6 @@
 """Neural nets: how they are fed and stopped. One predicts, and one finds a row's neighbours."""
 
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import ClassVar
@@ -20,6 +21,8 @@ _MAX_RAMP_CELLS = 20_000_000
 # Dropout masks and noise are windows onto one random table, since drawing them anew is slow.
 _RANDOM_ROWS = 4096
 _WINDOW = 4096
+# Under a budget, it trains for at least so many times as long as it checks.
+_TRAINING_FOR_A_CHECK = 6
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -117,11 +120,12 @@ class NeuralNet(Learner):
         optimiser = Optimiser(network, self.rate, self.muon, self.sparsity, min(1.0, 4 * spread))
         gradient, averaged = network.like(), network.like(network.flat)
         masks, jitter = self._masks(size, rng), self._jitter(inputs, size, rng)
-        before, next_check = timer.left(), self.first_check
+        seconds, began = max(timer.left(), 1e-3), time.perf_counter()
         yield 0.0, averaged
-        # As much time as that check took is kept back for the last.
-        part = max(0.3, 1 - (before - timer.left()) / before) if 0 < before < np.inf else 1.0
-        steps = timer.steps(self.epochs * max(len(train) // size, 4), part)
+        # The share of the time that a check takes. As much is kept back for the last.
+        cost = min(0.5, (time.perf_counter() - began) / seconds)
+        next_check = max(self.first_check, _TRAINING_FOR_A_CHECK * cost)
+        steps = timer.steps(self.epochs * max(len(train) // size, 4), 1 - cost)
         batches = _batches(len(train), size, rng)
         for step, (progress, batch) in enumerate(zip(steps, batches, strict=False), start=1):
             output = network.forward(jitter(inputs[batch]), masks())
@@ -134,7 +138,8 @@ class NeuralNet(Learner):
             if progress >= min(next_check, 1):
                 yield progress, averaged
                 epoch = progress * len(train) / (step * size)
-                next_check = progress + max(min(progress / 2, 1 / self.checks), epoch)
+                gap = max(min(progress / 2, 1 / self.checks), epoch, _TRAINING_FOR_A_CHECK * cost)
+                next_check = progress + gap
 
     def _masks(self, size: int, rng: np.random.Generator) -> Callable[[], list[np.ndarray]]:
         """A function that gives a batch's dropout masks."""

@@ -30,7 +30,7 @@ _THOROUGH = _RANDOM | {"num_leaves": 56, "feature_fraction": 0.2}
 _POISSON = _RANDOM | {"num_leaves": 24, "poisson_max_delta_step": 0.1}
 _EXTRA = _RANDOM | {"num_leaves": 100, "feature_fraction": 0.7, "min_data_in_leaf": 2}
 _EXTRA |= {"lambda_l2": 20.0, "max_cat_to_onehot": 32}
-_MUON: dict[str, Any] = {"epochs": 80, "batch": 512, "min_batches": 8, "decay": 50.0}
+_MUON: dict[str, Any] = {"epochs": 80, "batch": 512, "min_batches": 8, "decay": 40.0}
 
 LEARNERS: dict[str, Learner] = {
     "linear": LinearModel(),
@@ -59,14 +59,12 @@ LEARNERS: dict[str, Learner] = {
     "kernel_ridge": KernelRidge(),
     "kernel_ridge_smooth": KernelRidge(n_bins=1, rounds=2, diagonal=0.2),
     "kernel_ridge_white": KernelRidge(n_bins=1, rounds=2, diagonal=0.2, whiten=True),
-    "neighbour_net": NeighbourNet(),
-    "neighbour_net_formulas": NeighbourNet(formulas=2),
+    "neighbour_net": NeighbourNet(batch=768, n_bins=24),
+    "neighbour_net_formulas": NeighbourNet(formulas=2, n_bins=14),
     "neighbour_net_gentle": NeighbourNet(
         muon=0.0, rate=0.1, depth=1, epochs=50, decay=5.0, dropout=0.2, n_bins=4
     ),
-    "neighbour_net_smooth": NeighbourNet(
-        muon=0.04, rate=0.3, width=96, n_bins=1, noise=0.1, dimensions=32, sparsity=0.2
-    ),
+    "neighbour_net_smooth": NeighbourNet(muon=0.06, rate=0.3, width=128, n_bins=1, batch=1024),
     "neural_net": NeuralNet(),
     "neural_net_sparse": NeuralNet(
         width=96, depth=2, rate=0.3, sparsity=0.4, dropout=0.15, n_bins=24
@@ -79,8 +77,8 @@ LEARNERS: dict[str, Learner] = {
     ),
     "neural_net_smooth": NeuralNet(width=192, epochs=150, noise=0.18, n_bins=1),
     "neural_net_narrow": NeuralNet(max_columns=48, n_bins=1, decay=25.0),
-    "neural_net_muon": NeuralNet(**_MUON, muon=0.08, width=96, n_bins=6),
-    "neural_net_muon_smooth": NeuralNet(**_MUON, muon=0.04, n_bins=1, noise=0.12),
+    "neural_net_muon": NeuralNet(**_MUON, muon=0.08, n_bins=10),
+    "neural_net_muon_smooth": NeuralNet(**_MUON, muon=0.09, n_bins=1, noise=0.12),
     "neural_net_log": NeuralNet(log_link=True),
     "neural_net_long": NeuralNet(width=192, epochs=400, decay=25.0, dropout=0.05, n_bins=8),
     "neural_net_deep": NeuralNet(width=96, depth=5, epochs=300, decay=30.0),
@@ -136,6 +134,7 @@ PORTFOLIO = (
     _recipe("gaussian_process_formulas", 0.07, 1.3, first=_ONE),
     _recipe("kernel_ridge_smooth", 0.02, first=_MANY),
     _recipe("neural_net", 0.05, first=_ALL),
+    _recipe("neural_net_muon_smooth", 0.02, 1.3, first=_MANY),
     _recipe("neural_net_narrow", 0.05, first=_ALL),
     _recipe("neighbour_net_formulas", 0.04, 1.2, first=_ALL),
     _recipe("lightgbm_derived_formulas", 0.07, 1.2, "lightgbm_derived"),
@@ -155,7 +154,7 @@ PORTFOLIO = (
     _recipe("kernel_ridge_white", 0.03, 1.0, "kernel_ridge_smooth"),
     _recipe("kernel_ridge", 0.01, 1.0, "kernel_ridge_smooth"),
     _recipe("neighbour_net", 0.05, 1.2, "neighbour_net_formulas"),
-    _recipe("neighbour_net_smooth", 0.02, 1.2, "neighbour_net_formulas"),
+    _recipe("neighbour_net_smooth", 0.02, 1.2, "neural_net_muon_smooth"),
     _recipe("neighbour_net_gentle", 0.03, 1.0, "neighbour_net_formulas"),
     _recipe("neural_net_sparse", 0.04, 1.0, "neural_net"),
     _recipe("neural_net_formulas", 0.03, 1.0, "neural_net"),
@@ -164,8 +163,7 @@ PORTFOLIO = (
     _recipe("neural_net_log", 0.01, 1.3, "neural_net"),
     _recipe("neural_net_long", 0.0, 2.0, "neural_net"),
     _recipe("neural_net_deep", 0.0, 2.0, "neural_net"),
-    _recipe("neural_net_muon_smooth", 0.02, 1.3, "kernel_ridge_smooth"),
-    _recipe("neural_net_smooth", 0.02, 1.5),
+    _recipe("neural_net_smooth", 0.02, 1.5, "neural_net_muon_smooth"),
     _recipe("neural_net_large", 0.0, 3.0, "neural_net_smooth"),
 )
 

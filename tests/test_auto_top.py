@@ -61,7 +61,7 @@ def test_a_blend_of_two_classes_is_calibrated():
 def test_spare_time_buys_repeated_folds_and_refits():
     X, y = class_table(n_rows=120)
     model = AutoStackClassifier(600, learners=["neural_net_short"]).fit(X, pl.Series(y))
-    assert len(model.stack_.members["neural_net_short"]) == 16
+    assert len(model.stack_.members["neural_net_short"]) == 32
     model = AutoStackRegressor(600, learners=["kernel_ridge"]).fit(X, pl.Series(y))
     refits = [each.predictor for each in model.stack_.members["kernel_ridge"]]
     assert [len(each.regions[0].points) for each in refits] == [120] * 3

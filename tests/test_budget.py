@@ -120,14 +120,32 @@ def test_without_a_budget_each_fold_is_fitted_once_whatever_it_costs():
         assert machine.fits_of(name) == [0, 1, 2, 3, None, None, None]
 
 
-def test_a_variant_runs_only_if_its_original_carries_weight():
+def test_a_variant_with_no_promise_runs_only_if_its_original_carries_weight():
     members = {
         "good": (1, 1.0, FIRST),
         "useless": (1, 0.0, FIRST),
-        "like good": (1, 0.5, Priority(1, False, "good")),
-        "like useless": (1, 0.5, Priority(1, False, "useless")),
+        "like good": (1, 0.5, Priority(1, False, "good", 0.0)),
+        "like useless": (1, 0.5, Priority(1, False, "useless", 0.0)),
+        "proven": (1, 0.0, Priority(1, False, "useless", 0.02)),
     }
-    assert names(play(HOUR, members)[1].complete) == ["good", "like good", "useless"]
+    assert names(play(HOUR, members)[1].complete) == ["good", "like good", "proven", "useless"]
+
+
+def test_proven_settings_go_before_variations_and_more_time_buys_more_of_those():
+    members = {"good": (1, 0.3, FIRST), "other": (1, 0.7, Priority(1, True))}
+    members |= {f"near {n}": (1, 0.0, Priority(1, False, "good", 0.0)) for n in range(20)}
+    members |= {f"proven {n}": (1, 0.0, Priority(1, False, None, 0.05)) for n in range(3)}
+    short, long = (play(seconds, members)[1] for seconds in (12, HOUR))
+    assert [run.name[:6] for run in long.complete[2:5]] == ["proven"] * 3
+    assert len(short.complete) < len(long.complete) < len(members)
+    assert (short.ran_out_of_ideas, long.ran_out_of_ideas) == (False, True)
+
+
+def test_a_light_member_keeps_fewer_models_than_a_heavy_one():
+    members = {"heavy": (1, 0.95, FIRST), "light": (1, 0.05, FIRST)}
+    _, policy = play(HOUR, members)
+    kept = [len(policy.final_outcomes(run, members[run.name][1])) for run in policy.complete]
+    assert kept == [3, 1]
 
 
 def test_when_time_is_short_a_useless_run_is_dropped_after_one_fold():
@@ -140,7 +158,7 @@ def test_spare_time_repeats_the_folds_of_useful_learners_only():
     members = {"good": (1, 1.0, FIRST), "useless": (1, 0.0, FIRST), "own": (1, 1.0, FIRST)}
     _, policy = play(HOUR, members)
     assert {run.name: len(run.folds) for run in policy.complete} == {
-        "good": 16,
+        "good": 32,
         "useless": 4,
         "own": 4,
     }

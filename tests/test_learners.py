@@ -11,6 +11,7 @@ from sklearn.kernel_ridge import KernelRidge
 from sklearn.linear_model import Ridge
 from sklearn.metrics import r2_score, roc_auc_score
 from sklearn.neighbors import KNeighborsRegressor
+from threadpoolctl import threadpool_limits
 
 from outfold.core.dataset import Dataset
 from outfold.core.estimates import estimate
@@ -38,7 +39,8 @@ def fitted(learner, table, y, weights=None):
     """A function that predicts, from a fit that stops on rows which it sets aside."""
     data = Dataset.checked(table, y, "regressor", weights)
     member = LearnerMember.of("learner", learner, Metric.of(None, data.task), seed=0)
-    model = member.fit(data, np.arange(len(y)), None, threads=1, seconds=None).model
+    with threadpool_limits(1):  # As in a job.
+        model = member.fit(data, np.arange(len(y)), None, threads=1, seconds=None).model
     return lambda rows: model.predict(rows)[:, 0]
 
 

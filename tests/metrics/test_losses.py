@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
+from scipy.linalg import cho_solve
 from scipy.optimize import minimize
 from sklearn import metrics
 from sklearn.compose import TransformedTargetRegressor
@@ -13,8 +14,8 @@ from sklearn.linear_model import PoissonRegressor, QuantileRegressor, Ridge
 from sklearn.metrics import make_scorer
 
 from outfold import AutoStackRegressor, StackerRegressor, StackSearchRegressor, evaluate
-from outfold.learners.kernel_ridge import leave_one_out_errors, solve
-from outfold.learners.predictors import laplace
+from outfold.learners.kernels import cholesky, leave_one_out_errors
+from outfold.learners.predictors import matern
 
 NOISE = stats.gamma(3, scale=1 / 3)
 # What each metric's best prediction is, over the mean.
@@ -36,7 +37,7 @@ def auto(scoring, *learners, **settings):
 
 
 @pytest.mark.parametrize(
-    "learner", ["linear", "lightgbm", "neural_net_short", "kernel_ridge_smooth"]
+    "learner", ["linear", "lightgbm", "neural_net_short", "kernel_ridge_smooth", "gaussian_process"]
 )
 @pytest.mark.parametrize("scoring", BEST_FACTORS)
 def test_each_kind_of_learner_predicts_what_the_metric_calls_for(scoring, learner):
@@ -52,14 +53,15 @@ def test_each_kind_of_learner_predicts_what_the_metric_calls_for(scoring, learne
 def test_leave_one_out_errors_are_those_of_fits_without_each_row():
     rng = np.random.default_rng(0)
     points, targets = rng.normal(size=(40, 2)).astype("f4"), rng.normal(size=(40, 1)).astype("f4")
-    weights, kernel = rng.uniform(0.5, 2, 40), laplace(points, points)
-    coefficients = solve(factor := kernel.copy(), targets, 0.3, weights)
+    weights, kernel = rng.uniform(0.5, 2, 40), matern(points, points)
+    factor = cholesky(kernel, 0.3 / weights)
+    coefficients = cho_solve(factor, targets)
     expected = []
     for row in range(35, 40):
         rest = np.arange(40) != row
         system = kernel[rest][:, rest] + np.diag(0.3 / weights[rest])
         expected.append(targets[row] - kernel[row, rest] @ np.linalg.solve(system, targets[rest]))
-    assert_allclose(leave_one_out_errors(factor, coefficients, 5), expected, rtol=1e-3)
+    assert_allclose(leave_one_out_errors(factor[0], coefficients, 5), expected, rtol=1e-3)
 
 
 def too_low_costs_nine_times(y, predicted):

@@ -135,6 +135,9 @@ def write_files(folder):
         "kernel_ridge": (AutoStackClassifier, narrow[:60], labels[:60]),
         "lightgbm_shallow": (AutoStackClassifier, narrow[:60], labels[:60]),
         "neural_net_narrow": (AutoStackRegressor, X[:60], y[:60]),
+        "gaussian_process_formulas": (AutoStackRegressor, narrow[:150], y[:150]),
+        "neighbour_net_formulas": (AutoStackClassifier, narrow[:150], labels[:150]),
+        "linear": (AutoStackRegressor, narrow[:20], y[:20]),
     }
     folder.mkdir(exist_ok=True)
     there = {path.stem for path in folder.iterdir()}
@@ -144,8 +147,9 @@ def write_files(folder):
         kind, table, target = fits[name]
         third = np.arange(len(table)) % 3 == 0
         cv = 2 if name == "linear_crossed" else [(~third, third)]  # One split stores one model.
-        model = kind(None, cv=cv, learners=[name], column_kinds=kinds).fit(table, target)
-        save(model, folder / f"{name}.outfold")
+        model = kind(None, cv=cv, learners=[name], column_kinds=kinds)
+        model.set_params(text_model="Xenova/all-MiniLM-L6-v2" if name == "linear" else None)
+        save(model.fit(table, target), folder / f"{name}.outfold")
     if "command_line" not in there:
         narrow[:40].assign(y=y).to_csv(table := folder / "train.csv", index=False)
         flags = ["--target", "y", "--log-target", "--time", "0.05"]

@@ -18,6 +18,8 @@ from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import CLEAR_MARGIN
 from outfold.execution.jobs import Failure, MemberRun, oof_of
 
+# Scores that are fewer standard errors apart than this are a tie, and a blend is the steadier.
+_TIE = 0.25
 # On fewer rows than this, to pick the best of several scores is to pick luck, and to report it.
 _MIN_ROWS_TO_CHOOSE = 120
 
@@ -93,10 +95,11 @@ def choose_against_best_member(
     scores = {name: calibrated.score(calibrated.predictions(name)) for name in table.blocks}
     best = max(scores, key=scores.__getitem__)
     methods = [HEDGED] if (tiny := is_tiny(table)) else methods
-    choice = choose(calibrated, [each for each in methods if each.suits(table.metric)])
-    if not tiny and _is_behind(calibrated, choice, best):
+    methods = [each for each in methods if each.suits(table.metric)]
+    choice = choose(calibrated, methods)
+    if not tiny and _is_behind(calibrated, choice, scores):
         choice = choose(calibrated, [NON_NEGATIVE])
-        if _is_behind(calibrated, choice, best):
+        if _is_behind(calibrated, choice, scores):
             choice = choose(calibrated.only([best]), [NON_NEGATIVE])
 
     first = choice.combiner
@@ -108,9 +111,17 @@ def choose_against_best_member(
     return Choice(choice.method, combiner, choice.predicted), scores
 
 
-def _is_behind(table: OOFTable, choice: Choice, best: str) -> bool:
-    """By more than luck. The best of k equal scores leads by about `sqrt(2 log k)` errors."""
-    alone, luck = table.predictions(best), min(CLEAR_MARGIN, sqrt(2 * log(len(table.blocks))))
-    if table.score(choice.predicted) >= table.score(alone):
+def _is_behind(table: OOFTable, choice: Choice, scores: dict[str, float]) -> bool:
+    """Behind the best member by more than its luck.
+
+    The best of k members that are in truth equal leads by about `sqrt(2 log k)` standard errors.
+    """
+    best = max(scores, key=scores.__getitem__)
+    if table.score(choice.predicted) >= scores[best]:
         return False
-    return table.estimate(alone).beats(table.estimate(choice.predicted), luck)
+    alone = table.estimate(table.predictions(best))
+    n_equals = 1 + sum(
+        scores[name] >= scores[best] - CLEAR_MARGIN * alone.se for name in scores if name != best
+    )
+    luck = max(_TIE, sqrt(2 * log(n_equals)))
+    return alone.beats(table.estimate(choice.predicted), luck)

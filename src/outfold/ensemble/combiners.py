@@ -208,9 +208,9 @@ class GeometricBlend(CombinerMethod):
     ) -> Blend:
         logs = _log(_all_classes(np.array(_sorted(blocks)))).astype(np.float32)
         powers = geometric_weights(logs, _all_classes(truth), row_weights)
-        sharpness = float(powers.sum())
-        weights = powers / sharpness if sharpness else np.eye(len(blocks))[0]
-        return Blend(_by_name(blocks, weights), sharpness=sharpness)
+        if not powers.any():  # No member helps, and yet their order of the classes is all there is.
+            powers = np.full(len(blocks), 1e-3 / len(blocks))
+        return Blend(_by_name(blocks, powers / powers.sum()), sharpness=float(powers.sum()))
 
     def suits(self, metric: Metric) -> bool:
         return metric.task.role == "classifier"

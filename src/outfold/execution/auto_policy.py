@@ -62,6 +62,7 @@ _MAX_FOLD_MODELS = 32
 # a member averages so many fold models, or so many refits.
 _FOLD_MODELS_FOR_WEIGHT, _MIN_FOLD_MODELS, _REFITS_FOR_WEIGHT = 40, 2, 12
 _REFIT_SEED_STEP = 1000
+_PART_WORTH_A_NOTE = 0.25
 
 
 @dataclass(frozen=True)
@@ -118,10 +119,17 @@ class AutoPolicy:
     unfinished: dict[MemberRun, str] = field(default_factory=dict)
     refitted: dict[MemberRun, list[MemberRun]] = field(default_factory=dict)
 
+    @property
+    def ran_out_of_ideas(self) -> bool:
+        """Whether much of a budget is left, once the stages are over."""
+        left = self.budget.seconds_until(self.budget.deadline)
+        return _PART_WORTH_A_NOTE * self._seconds < left < np.inf
+
     def __post_init__(self) -> None:
         first = next(iter(self.priorities))
         self._n_folds, self._looks_forward = len(first.folds), first.data.times is not None
         self._members_end, self._layer_seconds = self.budget.deadline, 0.0
+        self._seconds = self.budget.seconds_until(self.budget.deadline)
         self._known_weights: dict[object, Mapping[str, float]] = {}
 
     def reserve(self, scoring_seconds: float, n_rows: int, n_outputs: int, n_columns: int) -> None:

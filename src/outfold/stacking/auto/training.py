@@ -124,7 +124,7 @@ class AutoTraining:
             list(blocks),
             ours.se,
             sentence,
-            notes + _notes(outcomes, policy),
+            notes + _notes(outcomes, policy) + self._ending_notes(policy),
             HeldOut.of(raw, table.rows, choice.predicted.block),
         )
         return with_scores_on_new(stack, result, raw, on_new, self.seed)
@@ -153,6 +153,12 @@ class AutoTraining:
             raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
         return priorities
 
+    def _ending_notes(self, policy: AutoPolicy) -> list[str]:
+        """Those who name the learners know why no others ran."""
+        if self.settings.learners is not None or not policy.ran_out_of_ideas:
+            return []
+        return ["The fit ended early, since no untried setting was likely to carry any weight."]
+
     def _train_members(self, policy: AutoPolicy, table: OOFTable) -> list[MemberRun]:
         """Run the members' folds, and return the runs that began."""
         pool = self.pool
@@ -171,13 +177,13 @@ class AutoTraining:
 def claims(
     recipes: list[Recipe], metric: Metric, seed: int, are_named: bool = False
 ) -> Iterator[tuple[LearnerMember, Priority]]:
-    """Each recipe's member, and its priority. One that the user named is always worth a try."""
+    """Each recipe's member, and its priority. Those that the user named all run at once."""
     names = {recipe.name for recipe in recipes}
     outputs = "multiclass" if metric.task.width > 1 else "single"
     for each in recipes:
         original = each.variant_of if each.variant_of in names else None
-        promise = Priority.promise if are_named else each.promise
-        priority = Priority(each.share, outputs in each.first_wave, original, promise)
+        is_first = are_named or outputs in each.first_wave
+        priority = Priority(each.share, is_first, original, each.promise)
         yield LearnerMember.of(each.name, each.learner, metric, seed + each.seed), priority
 
 

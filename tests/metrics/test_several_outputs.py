@@ -13,7 +13,7 @@ QUICK = {"learners": ["linear", "lightgbm_shallow"], "cv": 3, "n_jobs": 1}
 
 
 def test_quantiles_hold_their_shares(amounts, tmp_path):
-    (X, y), (new, truth) = amounts(2000), amounts(4000, 1)
+    (X, y), (new, truth) = amounts(4000), amounts(4000, 1)
     new.index += 500
     model = AutoStackRegressor(None, quantiles=[0.9, 0.1, 0.5], **QUICK).fit(X, y)
     quantiles = model.predict_quantiles(new)

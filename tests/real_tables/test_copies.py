@@ -12,7 +12,13 @@ from sklearn.ensemble import ExtraTreesRegressor
 from sklearn.linear_model import Ridge
 from sklearn.model_selection import KFold
 
-from outfold import AutoStackRegressor, StackerRegressor, StackSearchRegressor, out_of_fold
+from outfold import (
+    AutoStackClassifier,
+    AutoStackRegressor,
+    StackerRegressor,
+    StackSearchRegressor,
+    out_of_fold,
+)
 
 TABLES = {
     "generated": lambda: (*noisy_frame(400, 0), DummyRegressor()),
@@ -135,3 +141,23 @@ def test_houses_of_one_estate_are_no_copies():
     rows = np.r_[np.arange(1500), np.arange(250)]
     X, y = X.iloc[rows] + rng.normal(0, 0.02, (1750, 6)), y[rows] + rng.normal(0, 0.2, 1750)
     assert not AutoStackRegressor(**QUICK | {"learners": ["linear"]}).fit(X, y).notes_
+
+
+@pytest.mark.parametrize("kind", [AutoStackRegressor, AutoStackClassifier])
+def test_a_later_copy_of_a_training_row_gets_its_originals_target_and_new_rows_do_not_move(kind):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(400, 4))).assign(
+        note=[" ".join(rng.choice(["very", "good", "not", "bad"], 7)) for _ in range(400)]
+    )
+    X.iloc[::7, 0] = np.nan
+    X, y, rows = X.rename(columns=str), rng.integers(0, 2, 400), np.r_[:300, :100]
+    model = kind(None, cv=3, learners=["linear"], column_kinds={"note": "text"})
+    model.fit(X.iloc[rows], y[rows])
+    predict = (
+        model.predict if kind is AutoStackRegressor else lambda X: model.predict_proba(X)[:, 1]
+    )
+    np.testing.assert_allclose(predict(X[100:300]), y[100:300], atol=0.05)
+    assert -model.score_ > 0.48  # The targets are noise, and the score is for new rows.
+    new = pd.concat([X[300:], X[:20].assign(note="bad bad very")])
+    before, model.stack_.known_rows = predict(new), None
+    np.testing.assert_array_equal(predict(new), before)

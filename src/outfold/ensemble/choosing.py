@@ -18,8 +18,6 @@ from outfold.ensemble.oof_table import OOFTable
 from outfold.ensemble.result import CLEAR_MARGIN
 from outfold.execution.jobs import Failure, MemberRun, oof_of
 
-# Scores that are fewer standard errors apart than this are a tie, and a blend is the steadier.
-_TIE = 0.25
 # On fewer rows than this, to pick the best of several scores is to pick luck, and to report it.
 _MIN_ROWS_TO_CHOOSE = 120
 
@@ -114,14 +112,12 @@ def choose_against_best_member(
 def _is_behind(table: OOFTable, choice: Choice, scores: dict[str, float]) -> bool:
     """Behind the best member by more than its luck.
 
-    The best of k members that are in truth equal leads by about `sqrt(2 log k)` standard errors.
+    The best of k members that are in truth equal may lead by `sqrt(2 log k)` standard errors of
+    a difference between two of them.
     """
-    best = max(scores, key=scores.__getitem__)
-    if table.score(choice.predicted) >= scores[best]:
-        return False
-    alone = table.estimate(table.predictions(best))
-    n_equals = 1 + sum(
-        scores[name] >= scores[best] - CLEAR_MARGIN * alone.se for name in scores if name != best
-    )
-    luck = max(_TIE, sqrt(2 * log(n_equals)))
-    return alone.beats(table.estimate(choice.predicted), luck)
+    best, *others = sorted(scores, key=scores.__getitem__, reverse=True)
+    if (behind := scores[best] - table.score(choice.predicted)) <= 0 or not others:
+        return behind > 0
+    first, second = (table.estimate(table.predictions(name)) for name in (best, others[0]))
+    n_equals = 1 + sum(scores[name] >= scores[best] - CLEAR_MARGIN * first.se for name in others)
+    return n_equals == 1 or behind > sqrt(2 * log(n_equals)) * (first - second).se

@@ -12,6 +12,7 @@ import numpy as np
 from outfold.core.decisions import Decision
 from outfold.core.tasks import Classification, Task
 from outfold.ensemble.combiners import Blocks, Combiner
+from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.novelty import STACK, Novelty, first_new
 from outfold.execution.predicting import PredictCall, predict_all
 from outfold.learners.encoding import TableEncoder
@@ -50,6 +51,7 @@ class Stack:
     `decision` picks a class, if not the likeliest. No block goes under `floor`.
     `rivals` are those that a search was asked to keep, and `quantiles` has a stack for each level.
     `novelties` tell rows that are new, from the kind that it predicts worst.
+    `known_rows` tell those that are copies of training rows.
     """
 
     task: Task
@@ -63,6 +65,7 @@ class Stack:
     floor: float | None = None
     quantiles: dict[float, "Stack"] = field(default_factory=dict)
     novelties: list[Novelty] = field(default_factory=list)
+    known_rows: KnownRows | None = None
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output for a table that already conforms to the schema."""
@@ -97,7 +100,7 @@ class Stack:
 
     def _encoded(self, X: Any) -> Any:
         is_read = any(models[0].reads_encoded for models in self.members.values())
-        is_read |= any(each.members for each in self.novelties)
+        is_read |= any(each.members for each in self.novelties) or bool(self.known_rows)
         if self.encoder and (is_read or self.combiner.has_second_layer):
             return self.encoder.transform(to_pandas(X))
         return None
@@ -170,6 +173,7 @@ def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
         members = stack._blocks(combiner.members, X, encoded)
         block = combiner.predict(members, encoded if combiner.has_second_layer else X, method)
         block = stack._for_new_rows(block, X, encoded)
+        block = stack.known_rows.apply(block, encoded) if stack.known_rows else block
         blocks.append(block if stack.floor is None else np.maximum(block, stack.floor))
     return blocks
 

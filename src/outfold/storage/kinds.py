@@ -10,6 +10,7 @@ from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification, Multilabel, Regression
 from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
 from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.meta_model import MetaInput, MetaModel
 from outfold.ensemble.novelty import Novelty, ScoreOnNew
 from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
@@ -91,6 +92,7 @@ _PREDICTORS = {
     "target stacks": TargetStacks,
     "rival": Rival,
     "novelty": Novelty,
+    "known rows": KnownRows,
     "graph node": FittedNode,
     "schema": Schema,
     "regression": Regression,

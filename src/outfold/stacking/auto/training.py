@@ -16,6 +16,7 @@ from outfold.core.tasks import Regression, learns_logs
 from outfold.ensemble.choosing import choose_against_best_member, scorable
 from outfold.ensemble.combiners import AUTO_METHODS, NON_NEGATIVE, SCORED, Combiner, LevelledBlend
 from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
 from outfold.ensemble.result import Entry, FitResult, leaderboard_entries, member_entries, verdict
 from outfold.ensemble.stack import Stack
@@ -111,6 +112,9 @@ class AutoTraining:
         stack = Stack(
             raw.task, schema, members, combiner, decision, self.encoder, n_jobs, floor=floor
         )
+        is_free = encoded.exposure is None and encoded.directions is None
+        if raw.units is not None and raw.groups is None and is_free:
+            stack.known_rows = KnownRows.fit(table, encoded[table.rows], choice.predicted.block)
 
         entries = member_entries(runs, scores, combiner)
         entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}

@@ -1,4 +1,4 @@
-"""AutoGluon's error and times on this machine, as reference lines for accuracy.py.
+"""AutoGluon's error and times on this machine, as lines for tabarena.py's `--out`.
 
     python benchmarks/autogluon_times.py TABLES [--only adult ...] [--systems NAME ...] >lines
 
@@ -42,6 +42,7 @@ def run_table(folder: Path, system: str, scratch: str) -> dict[str, object]:
     return {
         "table": folder.name,
         "system": system,
+        "budget": 60,
         "error": (task == "binary") - score,
         "fit_s": fit_seconds,
         "predict_s": seconds[0],

@@ -2,7 +2,7 @@
 
     python benchmarks/metrics.py TABLES [--budget 15] [--metrics rmsle ...] [--only TABLE ...]
 
-TABLES is as for accuracy.py; public_tables.py writes such a folder. A table is used for each metric
+TABLES is as for tabarena.py; public_tables.py writes such a folder. A table is used for each metric
 that its target allows, and one whose name begins with "log_" is turned back first. For kappa, it
 needs an `order` of its classes in info.json, or a target of few whole numbers. LightGBM stops
 early, and has its decision tuned, on a fifth of the training rows.

@@ -1,8 +1,8 @@
 """Run the benchmarks, one at a time and each in a process of its own.
 
-    python benchmarks/run.py [--tables FOLDER] [--reference FILE] [--only NAME ...]
+    python benchmarks/run.py [--tables FOLDER] [--tabarena FOLDER] [--only NAME ...]
 
-Those on public tables need `--tables`, and the accuracy needs `--reference` too. Keep the
+Those on public tables need `--tables`, and the accuracy needs `--tabarena`. Keep the
 machine free of other work.
 """
 
@@ -17,25 +17,24 @@ GENERATED = (
 )
 
 
-def runs(tables: Path | None, reference: Path | None) -> list[list[str]]:
+def runs(tables: Path | None, tabarena: Path | None) -> list[list[str]]:
     lines = [[name] for name in GENERATED]
     if tables:
         lines += [[name, str(tables)] for name in ("graph", "metrics", "honesty")]
         for candidates, rows in (("5", "3000"), ("15", "1000")):
             lines.append(["search", str(tables), "--candidates", candidates, "--rows", rows])
-    if tables and reference:
-        for budget in ("6", "15", "60"):
-            lines.append(["accuracy", str(tables), f"--reference={reference}", "--budget", budget])
+    if tabarena:
+        lines += [["tabarena", str(tabarena), "--budget", budget] for budget in ("60", "10")]
     return lines
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--tables", type=Path)
-    parser.add_argument("--reference", type=Path)
+    parser.add_argument("--tabarena", type=Path)
     parser.add_argument("--only", nargs="+", help="names of scripts, such as overhead")
     arguments = parser.parse_args()
-    lines = runs(arguments.tables, arguments.reference)
+    lines = runs(arguments.tables, arguments.tabarena)
     names = list(dict.fromkeys(name for name, *_ in lines))
     if unknown := set(arguments.only or ()) - set(names):
         parser.error(f"{min(unknown)!r} is not one of {names}, or it needs --tables.")

@@ -2,7 +2,7 @@
 
     python benchmarks/search.py TABLES --candidates 5 --rows 3000
 
-TABLES is laid out as for accuracy.py. Both sides get the same numeric matrix and all cores, and
+TABLES is laid out as for tabarena.py. Both sides get the same numeric matrix and all cores, and
 both sides' workers are started beforehand. The error is the test RMSE or log loss.
 """
 

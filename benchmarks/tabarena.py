@@ -8,7 +8,8 @@ error is RMSE, 1 - ROC AUC or log loss. Runs are added to `--out`, and all of th
 one line for each system and budget, with ratios to the first. To set another release beside this
 one, run it again with that release's `src` on PYTHONPATH and a name for `--system`.
 
-`--published` has a line for each `table` and `method`, with its `error` and `seconds`.
+`--published` has a line for each `table` and `method`, with its `error` and `seconds`. TABLES
+may also be a folder that holds it as published.csv, beside a folder named tables.
 `--validation` scores on a third of the training rows and reads no test row, for development.
 """
 
@@ -156,7 +157,7 @@ def main() -> None:
     arguments = parser.parse_args()
 
     tables = arguments.tables
-    if tables and not (tables / "info.json").exists() and (tables / "tables").is_dir():
+    if tables and (tables / "published.csv").exists():
         arguments.published = arguments.published or tables / "published.csv"
         tables = tables / "tables"
     for folder in sorted(tables.iterdir()) if tables else ():
@@ -166,6 +167,7 @@ def main() -> None:
             with arguments.out.open("a") as file:
                 print(json.dumps(run | {"system": arguments.system}), file=file)
     runs, published = pd.read_json(arguments.out, lines=True), None
+    runs = runs.reindex(columns=runs.columns.union(["claimed", "file_mb"]))  # A peer has neither.
     if arguments.published and not arguments.validation:
         published = pd.read_csv(arguments.published).query("table in @runs.table")
     print((lines := summary(runs, published)).round(3).to_string())

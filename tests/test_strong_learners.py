@@ -245,3 +245,13 @@ def test_a_variation_can_be_asked_for_by_name_and_differs_from_its_original():
     model = AutoStackClassifier(None, cv=2, learners=["lightgbm_shallow_3"], n_jobs=1).fit(X, y)
     assert model.best_stack_.learners == ["lightgbm_shallow_3"]
     assert_allclose(model.best_stack_.fit(X, y).predict_proba(X), model.predict_proba(X))
+
+
+def test_a_process_for_each_of_three_classes_comes_near_the_true_probabilities():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(2400, 3))
+    chances = softmax(np.column_stack([2 * X[:, 0], 3 * np.sin(2 * X[:, 1]), 0 * X[:, 2]]), axis=1)
+    y = (rng.random((2400, 1)) > chances.cumsum(axis=1)).sum(axis=1)
+    model = AutoStackClassifier(None, cv=2, learners=["gaussian_process"], n_jobs=1)
+    predicted = model.fit(X[:400], y[:400]).predict_proba(X[400:])
+    assert log_loss(y[400:], predicted) < 1.15 * log_loss(y[400:], chances[400:])

@@ -128,6 +128,7 @@ def write_files(folder):
     X = pd.concat([X, pd.DataFrame(rng.integers(0, 2, (n_rows, 50))).add_prefix("x")], axis=1)
     narrow, kinds = X.iloc[:, :6], {"note": "text"}
     labels = np.array(["low", "mid", "top"])[np.digitize(y, [9, 9.4])]
+    copied = np.r_[:60, :30]
     fits = {
         "linear_crossed": (AutoStackRegressor, narrow, y),
         "linear_trend": (AutoStackRegressor, narrow[:60], y[:60]),
@@ -136,8 +137,9 @@ def write_files(folder):
         "lightgbm_shallow": (AutoStackClassifier, narrow[:60], labels[:60]),
         "neural_net_narrow": (AutoStackRegressor, X[:60], y[:60]),
         "gaussian_process_formulas": (AutoStackRegressor, narrow[:150], y[:150]),
+        "gaussian_process": (AutoStackClassifier, narrow.iloc[copied], labels[copied]),
         "neighbour_net_formulas": (AutoStackClassifier, narrow[:150], labels[:150]),
-        "linear": (AutoStackRegressor, narrow[:20], y[:20]),
+        "linear": (AutoStackRegressor, narrow[:40], y[:40]),  # With a text model.
     }
     folder.mkdir(exist_ok=True)
     there = {path.stem for path in folder.iterdir()}

@@ -49,7 +49,7 @@ class Embedding:
     def fit(cls, model: TextModel, texts: Any) -> Self:
         distinct = _distinct(texts)[1]
         probe, *sample = model.embed([_PROBE, *distinct[:: 1 + len(distinct) // _AXIS_TEXTS]])
-        middle = np.mean(sample, axis=0)
+        middle = np.array(sample).mean(axis=0)
         axes = np.linalg.svd(np.array(sample) - middle, full_matrices=False)[2]
         return cls(model, probe, middle, axes[:_MAX_AXES].T.copy())
 

@@ -4,7 +4,7 @@ The scales maximise the marginal likelihood of batches of rows. For two classes,
 propagation turns each label into a noisy number (Rasmussen and Williams, chapter 3).
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -12,11 +12,10 @@ from scipy.linalg import cho_solve
 from scipy.linalg.lapack import spotri
 from scipy.special import log_ndtr, ndtri
 
-from outfold.core.tasks import is_binary
 from outfold.learners.dense_features import DenseFeatures
 from outfold.learners.kernels import Covariance, KernelLearner, cholesky
-from outfold.learners.predictors import distances
-from outfold.learners.training import Sample, Timer
+from outfold.learners.predictors import OneAgainstRest, Predictor, distances
+from outfold.learners.training import EarlyStopping, Sample, Timer
 
 _PART_FOR_SCALES, _PART_FOR_SCALES_OF_FEW_ROWS, _FEW_ROWS = 0.6, 0.85, 1000
 # A batch of near rows is drawn from so many times its size.
@@ -24,6 +23,7 @@ _NEAR_POOL = 8
 _MAX_LOG_SCALE = 4.0
 _MIN_NOISE = 1e-3
 _DAMPING = 0.7
+_MAX_SEPARATE_CLASSES = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,11 +52,23 @@ class GaussianProcess(KernelLearner):
         "max_rows": (1.0, 1.7),
     }
 
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
+        """A few classes get a process each. For many, least squares shares one among them."""
+        n_classes = rows.truth.shape[1]
+        if not 1 < n_classes <= _MAX_SEPARATE_CLASSES:
+            return super().train(rows, stopping, timer)
+        parts = []
+        for number in range(n_classes):
+            own = replace(rows, truth=rows.truth[:, [number]])
+            parts.append(super().train(own, stopping, Timer(timer.left() / (n_classes - number))))
+        return OneAgainstRest(parts)
+
     def covariance(
         self, features: DenseFeatures, inputs: np.ndarray, rows: Sample, timer: Timer
     ) -> Covariance:
         rng, n_rows = np.random.default_rng(rows.seed), len(rows)
-        labels = _Classes(rows) if is_binary(rows.data.task) else _Numbers(rows)
+        is_yes_or_no = rows.data.task.role == "classifier" and rows.truth.shape[1] == 1
+        labels = _Classes(rows) if is_yes_or_no else _Numbers(rows)
         scales = _Scales(features, inputs, self.freedom, self.mixing)
         size = int(self.batch * np.clip((n_rows / 2500) ** 0.3, 1, 1.6))
         size = n_rows if n_rows < 1.3 * size else size
@@ -85,8 +97,6 @@ class _Numbers:
         self.mean = np.average(rows.linear_truth, axis=0, weights=self.weights)
         self.unit = float(np.sqrt(rows.linear_truth.var(axis=0).mean())) or 1.0
         self.values = ((rows.linear_truth - self.mean) / self.unit).astype(np.float32)
-        if is_binary(rows.data.task):
-            self.mean = self.mean - 0.5
 
     def noises(self, at: np.ndarray | slice, learned: float) -> np.ndarray:
         return learned / self.weights[at]

@@ -18,7 +18,7 @@ from outfold.core.objectives import SquaredError
 from outfold.core.tasks import Regression
 from outfold.learners.base import Learner
 from outfold.learners.dense_features import DenseFeatures
-from outfold.learners.predictors import Kernel, Region, matern
+from outfold.learners.predictors import Kernel, Predictor, Region, matern
 from outfold.learners.training import EarlyStopping, Sample, Timer
 
 MAX_DIMENSIONS = 96
@@ -72,7 +72,7 @@ class KernelLearner(Learner):
     ) -> Covariance:
         """Learn it from the centred `inputs`, and leave time for the fit."""
 
-    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Kernel:
+    def train(self, rows: Sample, stopping: EarlyStopping, timer: Timer) -> Predictor:
         table = rows.table
         n_bins = max(1, min(self.n_bins, self.max_inputs // max(1, table.numbers.shape[1])))
         max_levels = int(np.clip(self.max_inputs // max(1, table.levels.shape[1]), 3, 48))

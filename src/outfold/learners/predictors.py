@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 import numpy as np
 from scipy import sparse
+from scipy.special import log_ndtr
 
 from outfold.core.links import LINKS
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
@@ -352,6 +353,16 @@ class Kernel:
             rows = region_of == number
             output[rows] = self.regions[number].predict(points[rows], inputs[rows])
         return output + self.mean - self.threshold
+
+
+@dataclass(frozen=True, eq=False)
+class OneAgainstRest:
+    """A probit model for each class. The output is the log of each one's probability."""
+
+    parts: list[Predictor]
+
+    def raw(self, table: EncodedTable) -> np.ndarray:
+        return log_ndtr(np.hstack([part.raw(table) for part in self.parts]))
 
 
 def matern(first: np.ndarray, second: np.ndarray, smoothness: float = 0.0) -> np.ndarray:

@@ -139,7 +139,7 @@ def write_files(folder):
         "gaussian_process_formulas": (AutoStackRegressor, narrow[:150], y[:150]),
         "gaussian_process": (AutoStackClassifier, narrow.iloc[copied], labels[copied]),
         "neighbour_net_formulas": (AutoStackClassifier, narrow[:150], labels[:150]),
-        "linear": (AutoStackRegressor, narrow[:40], y[:40]),  # With a text model.
+        "linear": (AutoStackRegressor, narrow[:60], y[:60]),  # With a text model.
     }
     folder.mkdir(exist_ok=True)
     there = {path.stem for path in folder.iterdir()}

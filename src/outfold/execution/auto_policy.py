@@ -4,7 +4,7 @@ The policy runs nothing. It yields schedules, and when it is resumed it reads th
 that they left in the runs. So it can be played out against made-up or recorded fits.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from math import ceil
@@ -48,6 +48,8 @@ _VARIANT_DISCOUNT = 0.6
 _UNPROVEN_DISCOUNT = 0.15
 # A run that may expect less is not tried. Without a budget to spend, the bar is higher.
 _MIN_EXPECTED_WEIGHT, _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET = 0.003, 0.1
+# With less than this part of the seconds that its like had, a run could not compete with them.
+_HURRIED = 0.6
 # The first fold gets a little more than an even part of the time, since some runs end there.
 _FIRST_FOLD_BONUS = 1.1
 _PART_FOR_USERS_FIRST_FOLD = 0.3
@@ -277,30 +279,35 @@ class AutoPolicy:
         weights = self._weights(self.complete)
         originals = {run.name: each.variant_of for run, each in self.priorities.items()}
         tried = Counter(originals[run.name] for run in self.priorities if run not in waiting)
-        families = dict.fromkeys([None, *originals], 0.0)
+
+        def lineage(name: str | None) -> list[str]:
+            return [name, *lineage(originals[name])] if name else []
+
+        families: defaultdict[str | None, float] = defaultdict(float)
         for run in self.complete:
-            name: str | None = run.name
-            while name:
+            for name in lineage(run.name):
                 families[name] += weights.get(run.name, 0.0)
-                name = originals[name]
+        costs = {r.name: r.seconds_per_fit * self._n_folds for r in self.priorities if r.outcomes}
+        typical_cost = sum(costs[run.name] * weights.get(run.name, 0.0) for run in self.complete)
+
+        def cost(run: MemberRun) -> float:
+            return next((costs[name] for name in lineage(run.name) if name in costs), typical_cost)
 
         def expected_weight(run: MemberRun) -> float:
-            original = originals[run.name]
+            original, promise = originals[run.name], self.priorities[run].promise
             inherited = families[original] * _VARIANT_DISCOUNT ** tried[original]
-            promise = self.priorities[run].promise
             return promise + inherited if promise else _UNPROVEN_DISCOUNT * inherited
 
         has_budget = self.budget.deadline < np.inf
         least = _MIN_EXPECTED_WEIGHT if has_budget else _MIN_EXPECTED_WEIGHT_WITHOUT_BUDGET
-        typical_cost = sum(run.seconds * weights.get(run.name, 0.0) for run in self.complete)
-        # The last of them may have to hurry.
-        affordable = self.budget.cpu_seconds_until(end) / typical_cost + 0.6
-        wave: list[MemberRun] = []
-        for _ in range(int(min(affordable, _WAVE_SIZE, len(waiting)))):
-            best = max((run for run in waiting if run not in wave), key=expected_weight)
-            if expected_weight(best) >= least:
+        wave, available = list[MemberRun](), self.budget.cpu_seconds_until(end)
+        for _ in range(_WAVE_SIZE):
+            affordable = (r for r in waiting if r not in wave and _HURRIED * cost(r) < available)
+            best = max(affordable, key=expected_weight, default=None)
+            if best and expected_weight(best) >= least:
                 wave.append(best)
                 tried[originals[best.name]] += 1
+                available -= cost(best)
         return wave
 
     def _first_folds(self, wave: list[MemberRun], end: float) -> Schedule:

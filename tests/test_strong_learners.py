@@ -255,3 +255,26 @@ def test_a_process_for_each_of_three_classes_comes_near_the_true_probabilities()
     model = AutoStackClassifier(None, cv=2, learners=["gaussian_process"], n_jobs=1)
     predicted = model.fit(X[:400], y[:400]).predict_proba(X[400:])
     assert log_loss(y[400:], predicted) < 1.15 * log_loss(y[400:], chances[400:])
+
+
+@pytest.mark.parametrize("name", ["gaussian_process", "kernel_ridge", "neighbour_net_short"])
+def test_rows_with_no_weight_do_no_harm(name):
+    rng = np.random.default_rng(0)
+    X, ignored = rng.normal(size=(300, 3)), np.arange(300) % 10 == 0
+    y = X[:, 0] + rng.normal(size=300) / 10
+    model = AutoStackRegressor(None, cv=2, learners=[name], n_jobs=1)
+    model.fit(X, np.where(ignored, 99_999, y), sample_weight=1.0 * ~ignored)
+    assert model.score(X, y) > 0.9
+
+
+def test_a_neighbour_net_that_is_named_for_counts_predicts_their_mean():
+    rng = np.random.default_rng(0)
+    means = np.exp((X := rng.uniform(-1, 2, size=(800, 3)))[:, 0])
+    model = AutoStackRegressor(None, cv=2, scoring="poisson", learners=["neighbour_net_short"])
+    assert r2_score(means, model.fit(X, rng.poisson(means)).predict(X)) > 0.85
+
+
+def test_a_log_link_stands_aside_in_a_fold_of_zeros():
+    X, y = accounts(120, 0)[0], 5.0 * (np.arange(120) == 7)
+    model = AutoStackRegressor(None, cv=2, learners=["lightgbm_log"], on_error="raise").fit(X, y)
+    assert (model.predict(X) >= 0).all()

@@ -161,3 +161,21 @@ def test_a_later_copy_of_a_training_row_gets_its_originals_target_and_new_rows_d
     new = pd.concat([X[300:], X[:20].assign(note="bad bad very")])
     before, model.stack_.known_rows = predict(new), None
     np.testing.assert_array_equal(predict(new), before)
+
+
+def test_a_text_of_unseen_words_is_no_copy_and_one_split_remembers_every_row():
+    rng = np.random.default_rng(0)
+    texts = [" ".join(rng.choice(list("abcdefghij"), 9)) for _ in range(200)] + ["zebra"]
+    X, y, rows = pd.DataFrame({"note": texts}), np.r_[rng.normal(size=200), 9], np.r_[:201, :100]
+    model = AutoStackRegressor(None, learners=["linear"], column_kinds={"note": "text"})
+    model.set_params(cv=[(np.flatnonzero(rows % 3 > 0), np.flatnonzero(rows % 3 == 0))])
+    model.fit(X.iloc[rows], y[rows])
+    np.testing.assert_allclose(model.predict(X), y, atol=0.15)
+    assert abs(model.predict(pd.DataFrame({"note": ["hello"]}))[0]) < 4
+
+
+def test_quantiles_of_a_later_copy_do_not_close_in_on_its_originals():
+    rng = np.random.default_rng(0)
+    X, y = np.tile(rng.normal(size=(400, 4)), (2, 1)), np.tile(rng.normal(size=400), 2)
+    model = AutoStackRegressor(None, cv=3, learners=["linear"], quantiles=[0.05, 0.95]).fit(X, y)
+    assert model.predict_quantiles(X).diff(axis=1)[0.95].mean() > 2.5

@@ -173,7 +173,7 @@ def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
         members = stack._blocks(combiner.members, X, encoded)
         block = combiner.predict(members, encoded if combiner.has_second_layer else X, method)
         block = stack._for_new_rows(block, X, encoded)
-        block = stack.known_rows.apply(block, encoded) if stack.known_rows else block
+        block = stack.known_rows.apply(block, X, encoded) if stack.known_rows else block
         blocks.append(block if stack.floor is None else np.maximum(block, stack.floor))
     return blocks
 

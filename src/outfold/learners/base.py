@@ -65,7 +65,7 @@ class Learner(ABC):
     def objective_for(self, data: Dataset, objective: Objective) -> Objective:
         """What it trains for, where the metric calls for `objective`."""
         wants_log = self.log_link and type(objective) is SquaredError
-        if wants_log and data.task.encode(data.target).min() >= 0:
+        if wants_log and (y := data.task.encode(data.target)).min() >= 0 and y.any():
             return SquaredErrorWithLogLink()
         return objective
 
@@ -90,7 +90,8 @@ class LearnerMember(Member):
     ) -> Fitted:
         """The labels of the `test` rows only choose when to stop, and do not flatter them."""
         learner, timer, stop_at = self.estimator, Timer(seconds), self.stop_at
-        training, validation = data.take(train), None
+        counted = train[data.row_weights[train] > 0]
+        training, validation = data.take(counted if len(counted) else train), None
         if learner.stops_early and stop_at is None:
             if test is None:
                 training, validation = validation_split(training, self.seed)

@@ -24,6 +24,7 @@ _MAX_LOG_SCALE = 4.0
 _MIN_NOISE = 1e-3
 _DAMPING = 0.7
 _MAX_SEPARATE_CLASSES = 8
+_LEAST_SECONDS_PER_ROW = 8e-5
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +58,8 @@ class GaussianProcess(KernelLearner):
         n_classes = rows.truth.shape[1]
         if not 1 < n_classes <= _MAX_SEPARATE_CLASSES:
             return super().train(rows, stopping, timer)
-        parts = []
+        affordable = min(len(rows), timer.left() / (n_classes * _LEAST_SECONDS_PER_ROW))
+        rows, parts = rows.subsample(int(max(self.batch, affordable))), []
         for number in range(n_classes):
             own = replace(rows, truth=rows.truth[:, [number]])
             parts.append(super().train(own, stopping, Timer(timer.left() / (n_classes - number))))
@@ -95,7 +97,8 @@ class _Numbers:
     def __init__(self, rows: Sample) -> None:
         self.weights = np.maximum(rows.weights, 1e-6)
         self.mean = np.average(rows.linear_truth, axis=0, weights=self.weights)
-        self.unit = float(np.sqrt(rows.linear_truth.var(axis=0).mean())) or 1.0
+        squares = ((rows.linear_truth - self.mean) ** 2).mean(axis=1)
+        self.unit = float(np.average(squares, weights=self.weights)) ** 0.5 or 1.0
         self.values = ((rows.linear_truth - self.mean) / self.unit).astype(np.float32)
 
     def noises(self, at: np.ndarray | slice, learned: float) -> np.ndarray:

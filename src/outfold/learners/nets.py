@@ -183,8 +183,11 @@ class NeighbourNet(NeuralNet):
 
     def suits(self, data: Dataset, objective: Objective) -> bool:
         """A vote gives a mean, and no other loss of a number wants that."""
-        wants_mean = isinstance(objective, SquaredError) or data.task.role == "classifier"
-        return wants_mean and super().suits(data, objective)
+        return self.objective_for(data, objective) is objective and super().suits(data, objective)
+
+    def objective_for(self, data: Dataset, objective: Objective) -> Objective:
+        is_classes = data.task.role == "classifier"
+        return objective if is_classes or isinstance(objective, SquaredError) else SquaredError()
 
     def network(self, n_inputs: int, rows: Sample) -> Network:
         return Network([n_inputs, *[self.width] * self.depth, self.dimensions], has_shortcut=True)

@@ -64,6 +64,9 @@ LEARNERS: dict[str, Learner] = {
     "neighbour_net_gentle": NeighbourNet(
         muon=0.0, rate=0.1, depth=1, epochs=50, decay=5.0, dropout=0.2, n_bins=4
     ),
+    "neighbour_net_short": NeighbourNet(
+        formulas=2, muon=0.03, rate=0.15, n_bins=24, epochs=30, batch=768
+    ),
     "neighbour_net_smooth": NeighbourNet(muon=0.06, rate=0.3, width=128, n_bins=1, batch=1024),
     "neural_net": NeuralNet(),
     "neural_net_sparse": NeuralNet(
@@ -133,7 +136,7 @@ PORTFOLIO = (
     _recipe("lightgbm_random", 0.05, 0.9, "lightgbm_formulas", _MANY),
     _recipe("gaussian_process_formulas", 0.07, 1.3, first=_ONE),
     _recipe("kernel_ridge_smooth", 0.02, first=_MANY),
-    _recipe("neural_net", 0.05, first=_ALL),
+    _recipe("neural_net_sparse", 0.04, first=_ALL),
     _recipe("neural_net_muon_smooth", 0.02, 1.3, first=_MANY),
     _recipe("neural_net_narrow", 0.05, first=_ALL),
     _recipe("neighbour_net_formulas", 0.04, 1.2, first=_ALL),
@@ -155,10 +158,11 @@ PORTFOLIO = (
     _recipe("kernel_ridge", 0.01, 1.0, "kernel_ridge_smooth"),
     _recipe("neighbour_net", 0.05, 1.2, "neighbour_net_formulas"),
     _recipe("neighbour_net_smooth", 0.02, 1.2, "neural_net_muon_smooth"),
+    _recipe("neighbour_net_short", 0.03, 1.0, "neighbour_net_formulas"),
     _recipe("neighbour_net_gentle", 0.03, 1.0, "neighbour_net_formulas"),
-    _recipe("neural_net_sparse", 0.04, 1.0, "neural_net"),
-    _recipe("neural_net_formulas", 0.03, 1.0, "neural_net"),
-    _recipe("neural_net_short", 0.02, 1.0, "neural_net"),
+    _recipe("neural_net", 0.05, 1.0, "neural_net_sparse"),
+    _recipe("neural_net_formulas", 0.03, 1.0, "neural_net_sparse"),
+    _recipe("neural_net_short", 0.02, 1.0, "neural_net_sparse"),
     _recipe("neural_net_muon", 0.01, 1.3, "neural_net"),
     _recipe("neural_net_log", 0.01, 1.3, "neural_net"),
     _recipe("neural_net_long", 0.0, 2.0, "neural_net"),

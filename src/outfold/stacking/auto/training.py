@@ -12,6 +12,7 @@ from outfold.core.dataset import Dataset
 from outfold.core.estimates import Estimate
 from outfold.core.folds import Fold
 from outfold.core.metrics import Metric, Predictions
+from outfold.core.objectives import Pinball
 from outfold.core.tasks import Regression, learns_logs
 from outfold.ensemble.choosing import choose_against_best_member, scorable
 from outfold.ensemble.combiners import AUTO_METHODS, NON_NEGATIVE, SCORED, Combiner, LevelledBlend
@@ -112,9 +113,7 @@ class AutoTraining:
         stack = Stack(
             raw.task, schema, members, combiner, decision, self.encoder, n_jobs, floor=floor
         )
-        is_free = encoded.exposure is None and encoded.directions is None
-        if raw.units is not None and raw.groups is None and is_free:
-            stack.known_rows = KnownRows.fit(table, encoded[table.rows], choice.predicted.block)
+        stack.known_rows = self._known_rows(raw, table, choice.predicted.block)
 
         entries = member_entries(runs, scores, combiner)
         entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}
@@ -156,6 +155,15 @@ class AutoTraining:
         if not priorities:
             raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
         return priorities
+
+    def _known_rows(self, raw: Dataset, table: OOFTable, oof: np.ndarray) -> KnownRows | None:
+        """A mean of copies is no quantile, and obeys no exposure or direction."""
+        encoded, is_quantile = self.encoded, isinstance(table.metric.objective, Pinball)
+        is_free = not is_quantile and encoded.exposure is None and encoded.directions is None
+        if raw.units is None or raw.groups is not None or not is_free:
+            return None
+        texts = [each.name for each in self.encoder.columns if each.format.kind == "text"]
+        return KnownRows.fit(raw, encoded, texts, table, oof)
 
     def _ending_notes(self, policy: AutoPolicy) -> list[str]:
         """Those who name the learners know why no others ran."""

@@ -2,17 +2,16 @@
 
     python benchmarks/portfolio/choose.py STORE [--seconds 5 15 60]
 
-It prints each candidate's `promise`, which is its mean weight in a blend of them all, and the
-first wave: those that lower the validation error most for their seconds, taken one by one.
-`learners/portfolio.py` ships these. To score the picking, it is done again without each table,
-and replayed on that table's problems beside the shipped portfolio.
+It prints each candidate's `promise`, its mean weight in a blend of them all, which decides when and
+whether it runs. `learners/portfolio.py` ships these. To score that picking, it is done again without
+each table, and replayed on that table's problems.
 """
 
 import argparse
 import heapq
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from itertools import count
 from pathlib import Path
 
@@ -29,10 +28,10 @@ from outfold.ensemble.oof_table import OOFTable
 from outfold.execution.auto_policy import MIN_WEIGHT, AutoPolicy
 from outfold.execution.jobs import MemberRun, Outcome
 from outfold.execution.schedules import Budget, Schedule
-from outfold.learners.portfolio import PORTFOLIO, Recipe
+from outfold.learners.portfolio import RECIPES, Recipe
 from outfold.stacking.auto.training import blend_weights, claims
 
-CORES, FIRST_WAVE = 2, 5
+CORES = 2
 # No one table decides: its change of log error counts up to this.
 MAX_CHANGE = 0.05
 
@@ -46,10 +45,8 @@ class Stored:
         problem = self.problem
         columns = {n: OOFColumn(r.oof.astype(float), r.is_margins) for n, r in self.records.items()}
         self.table = OOFTable(problem.data, problem.metric, problem.folds).with_members(columns)
-        self.outputs = "multiclass" if problem.data.task.width > 1 else "single"
         self.everything = self.table.fit(HEDGED)
         self.least = self.log_error(self.everything)
-        self.behind = cache(self._behind)
 
     def log_error(self, combiner: Combiner) -> float:
         block = combiner.predict(
@@ -60,45 +57,17 @@ class Stored:
         )
         return float(np.log(1 - score if score > 0 else -score))
 
-    def _behind(self, names: frozenset[str]) -> float:
-        """How far a blend of these members is behind that of them all."""
-        if not (own := sorted(names & self.records.keys())):
-            return MAX_CHANGE
-        error = self.log_error(self.table.only(own).fit(HEDGED))
-        return float(MAX_CHANGE * np.tanh((error - self.least) / MAX_CHANGE))
 
-
-def pick(stored: list[Stored]) -> pd.DataFrame:
+def pick(stored: list[Stored]) -> pd.Series:
     weights = [{n: each.everything.weights.get(n, 0.0) for n in each.records} for each in stored]
-    seconds = [{n: float(r.fit_seconds) for n, r in each.records.items()} for each in stored]
-    picked = pd.DataFrame(
-        {"promise": pd.DataFrame(weights).mean(), "seconds": pd.DataFrame(seconds).mean()}
-    )
-    for outputs in ("single", "multiclass"):
-        own, wave = [each for each in stored if each.outputs == outputs], frozenset[str]()
-        for _ in range(FIRST_WAVE):
-            gains = pd.Series(
-                {
-                    name: sum(each.behind(wave) - each.behind(wave | {name}) for each in own)
-                    for name in picked.index.difference(wave)
-                }
-            )
-            wave |= {(gains / (picked["seconds"] + 0.2) ** 0.5).idxmax()}
-        picked[outputs] = picked.index.isin(wave)
-    return picked.sort_values("promise", ascending=False)
+    return pd.DataFrame(weights).mean().sort_values(ascending=False)
 
 
-def recipes_of(picked: pd.DataFrame) -> list[Recipe]:
-    """Shares and families are not picked: they stay as they are shipped."""
-    shipped = {recipe.name: recipe for recipe in PORTFOLIO}
-    return [
-        replace(
-            shipped.get(name, Recipe(name, CANDIDATES[name])),
-            promise=line["promise"],
-            first_wave=tuple(outputs for outputs in ("single", "multiclass") if line[outputs]),
-        )
-        for name, line in picked.iterrows()
-    ]
+def recipes_of(promises: pd.Series) -> list[Recipe]:
+    """Shares, families and the first wave stay as they are shipped."""
+    new = [Recipe(name, CANDIDATES[name]) for name in promises.index if name not in RECIPES]
+    recipes = [*RECIPES.values(), *new]
+    return [replace(r, promise=promises[r.name]) for r in recipes if r.name in promises]
 
 
 @dataclass
@@ -146,20 +115,16 @@ def main() -> None:
 
     stored = [Stored(read_problem(each), read_records(each)) for each in problems(arguments.store)]
     print(pick(stored).round(3).to_string(), flush=True)
-    without = cache(lambda table: pick([each for each in stored if each.problem.table != table]))
     for seconds in arguments.seconds:
-        behind = pd.DataFrame(
-            {
-                "picked without the table": replayed(
-                    each, recipes_of(without(each.problem.table)), seconds
-                )
-                - each.least,
-                "shipped": replayed(each, PORTFOLIO, seconds) - each.least,
-            }
-            for each in stored
+        behind = []
+        for each in stored:
+            others = [other for other in stored if other.problem.table != each.problem.table]
+            behind.append(replayed(each, recipes_of(pick(others)), seconds) - each.least)
+        percent = 100 * np.clip(behind, -MAX_CHANGE, MAX_CHANGE)
+        print(
+            f"At {seconds:g} s it is behind a blend of every candidate by {percent.mean():.2f}% "
+            f"on average, and {np.median(percent):.2f}% at the median."
         )
-        print(f"\nAt {seconds:g} s, percent behind a blend of every candidate:")
-        print((100 * behind.clip(-MAX_CHANGE, MAX_CHANGE)).agg(["mean", "median"]).round(2))
 
 
 if __name__ == "__main__":

@@ -2,9 +2,9 @@
 
     python benchmarks/portfolio/choose.py STORE [--seconds 5 15 60]
 
-It prints each candidate's `promise`, its mean weight in a blend of them all, which decides when and
-whether it runs. `learners/portfolio.py` ships these. To score that picking, it is done again without
-each table, and replayed on that table's problems.
+It prints each candidate's `promise`: its mean weight in a blend of them all, which decides when and
+whether it runs. `learners/portfolio.py` ships these. To score that picking, it is done again
+without each table, and replayed on that table's problems.
 """
 
 import argparse

@@ -1,8 +1,14 @@
+import os
+
 import pytest
 from helpers import Spy
 
 from outfold.execution import pool
 from outfold.execution.workers import Worker
+
+# Mirrors of the Hub advise a timeout of decades, which overflows the `poll` in its HTTP client.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > (_DAY := 86_400):
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = str(_DAY)
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 """A Gaussian process: an additive model plus a Matérn kernel, with a learned scale for each input.
 
 The scales maximise the marginal likelihood of batches of rows. For two classes, expectation
-propagation turns each label into a noisy number (Rasmussen and Williams, chapter 3).
+propagation turns each label into a noisy number.
 """
 
 from dataclasses import dataclass, replace
@@ -83,7 +83,7 @@ class GaussianProcess(KernelLearner):
                 at = at[np.argpartition(((points - points[0]) ** 2).sum(axis=1), size)[:size]]
             gradients = scales.gradients(inputs[at], labels, at)
             scales.climb(*gradients, size / n_rows, self.rate * min(1, 2.04 - 2 * progress))
-        if isinstance(labels, _Classes) and n_rows > size:
+        if isinstance(labels, _Classes) and n_rows > size:  # Rows that no batch drew need sites.
             order = np.argsort(inputs @ scales.covariance(labels).projection[:, 0])
             for at in np.array_split(order, -(-n_rows // size)):
                 if not labels.seen[at].all():
@@ -114,6 +114,7 @@ class _Classes(_Numbers):
     def __init__(self, rows: Sample) -> None:
         self.weights, self.signs = np.maximum(rows.weights, 1e-6), 2.0 * rows.truth[:, 0] - 1
         share = np.average(rows.truth[:, 0], weights=self.weights).clip(1e-3, 1 - 1e-3)
+        # At first each row is thought to vary by 0.44, which widens the probit by 1.2.
         self.mean, self.unit = 1.2 * ndtri([share]), 1.0
         self.precisions, self.values = np.zeros(len(rows)), np.zeros((len(rows), 1), np.float32)
         self.seen = np.zeros(len(rows), dtype=bool)
@@ -131,6 +132,7 @@ class _Classes(_Numbers):
     def _match(
         self, at: np.ndarray | slice, means: np.ndarray, variances: np.ndarray, step: float
     ) -> None:
+        """Move each site towards the one with the moments of this belief times the probit."""
         spread = np.sqrt(1 + variances)
         margins = self.signs[at] * (means + self.mean) / spread
         hazard = np.exp(-(margins**2) / 2 - log_ndtr(margins)) / np.sqrt(2 * np.pi)
@@ -168,6 +170,7 @@ class _Scales:
 
     @property
     def lengths(self) -> np.ndarray:
+        """What a unit of each input adds to a distance."""
         return self._scales(self.values[: self.terms.shape[1]])
 
     @property

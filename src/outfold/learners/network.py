@@ -97,8 +97,8 @@ class Network:
 class Optimiser:
     """Adam with decoupled weight decay. A layer's rate falls with its number of inputs.
 
-    Given a rate for `muon`, the hidden layers take steps of that size in every direction at once
-    (Jordan et al.). `output_scale` slows the last layer, for an output that varies far less than 1.
+    Given a rate for `muon`, the hidden layers take steps of that size in every direction at once.
+    `output_scale` slows the last layer, for an output that varies far less than 1.
     `sparsity` is the decay of the inputs' scales, as a part of the weights'.
     """
 

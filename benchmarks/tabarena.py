@@ -35,7 +35,6 @@ NAMED = (
     "AutoGluon 1.5 (extreme, 4h)",
     "AutoGluon 1.4 (best, 4h)",
     "TABICLV2 (default)",
-    "REALMLP_GPU (tuned + ensemble)",
     "GBM (tuned + ensemble)",
     "CAT (default)",
     ANCHOR,

@@ -77,10 +77,8 @@ def _pooled(block: np.ndarray, worth: float, counts: np.ndarray, sums: np.ndarra
 
 def _hashes(X: Any, table: EncodedTable, texts: list[Any]) -> np.ndarray:
     """64 bits for each row: a sum over its cells, each mixed with its column's position."""
-    numbers = np.where(np.isnan(table.numbers), np.float32(np.inf), table.numbers + np.float32(0))
     written = (to_pandas(X)[name].astype(TEXT).fillna("").to_numpy(object) for name in texts)
-    columns = [numbers.view(np.uint32), table.levels.view(np.uint32), *map(hash_array, written)]
-    cells = np.column_stack(columns).astype(np.uint64)
+    cells = np.column_stack([table.cell_bits(), *map(hash_array, written)]).astype(np.uint64)
     bits = (cells ^ (np.arange(cells.shape[1], dtype=np.uint64) << np.uint64(32))) * _MIXER
     bits = (bits ^ (bits >> np.uint64(32))) * _MIXER
     return (bits ^ (bits >> np.uint64(29))).sum(axis=1)

@@ -137,6 +137,11 @@ class EncodedTable:
         width = self.numbers.shape[1] + self.levels.shape[1] + (self.words is not None)
         return len(self.numbers), width
 
+    def cell_bits(self) -> np.ndarray:
+        """The numbers and then the levels, to hash. Equal cells have equal bits, missing or not."""
+        numbers = np.where(np.isnan(self.numbers), np.float32(np.inf), self.numbers + np.float32(0))
+        return np.hstack([numbers.view(np.uint32), self.levels.view(np.uint32)])
+
     def in_pieces(self, function: Callable[["EncodedTable"], np.ndarray]) -> np.ndarray:
         """Apply a function of rows piece by piece, so that what it allocates stays small."""
         size = max(1, _PIECE_CELLS // (self.shape[1] + 10))

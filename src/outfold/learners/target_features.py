@@ -59,8 +59,7 @@ class Crosses:
 
 def _keys(table: EncodedTable, sources: np.ndarray) -> np.ndarray:
     """One 64-bit hash for each row and combination, so that a single look-up serves them all."""
-    numbers = np.where(np.isnan(table.numbers), np.float32(np.inf), table.numbers + np.float32(0))
-    cells = np.hstack([numbers.view(np.uint32), table.levels.view(np.uint32)])
+    cells = table.cell_bits()
     keys = np.arange(1, len(sources) + 1, dtype=np.uint64) * _MIXERS[2]
     for columns, mixer in zip(sources.T, _MIXERS, strict=True):
         keys = (keys ^ cells[:, columns]) * mixer

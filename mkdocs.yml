@@ -8,6 +8,7 @@ nav:
   - Ways in:
       - Command line: command-line.md
       - AutoStack: auto.md
+      - Blend your predictions: blend.md
       - Search: search.md
       - Stackers: stackers.md
       - Graphs: graphs.md

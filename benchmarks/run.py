@@ -18,9 +18,9 @@ GENERATED = (
 
 
 def runs(tables: Path | None, tabarena: Path | None) -> list[list[str]]:
-    lines = [[name] for name in GENERATED]
+    lines = [[name] for name in GENERATED] + [["blend", "--speed", "--auc-steps", "5"]]
     if tables:
-        lines += [[name, str(tables)] for name in ("graph", "metrics", "honesty")]
+        lines += [[name, str(tables)] for name in ("blend", "graph", "metrics", "honesty")]
         for candidates, rows in (("5", "3000"), ("15", "1000")):
             lines.append(["search", str(tables), "--candidates", candidates, "--rows", rows])
     if tabarena:

@@ -97,6 +97,10 @@ def inputs(frame, features, target):
         X = X.astype({"shop": "category"})
     elif container == "sized":
         X = X.assign(size=1 + X["day"] % 3)
+    elif container == "predicted":
+        X = X.assign(net=frame["y"] + frame["z"] * 2)
+    elif container == "ranked":
+        X = 1 / (1 + np.exp(-X - frame[["y"]].to_numpy() / 3 + 4.5)) ** [1, 20, 0.05]
     if target == "bands":
         return X, pd.cut(frame["y"], [0, 11, 12.5, 14, 99])
     if target == "labels":
@@ -164,6 +168,12 @@ def recipes():
             ),
             *("numbers sized", "y"),
         ),
+        "auto_prediction_column": (
+            clone(auto).set_params(prediction_columns=["net"]),
+            *("raw predicted", "y"),
+        ),
+        "blend_linear": (of.BlendRegressor(trusted=["a"]), "three", "y"),
+        "blend_ranks": (of.BlendClassifier("auc"), "three ranked", "two"),
         "auto_two_targets": (clone(auto), "three", "both"),
         "auto_rmsle": (clone(auto).set_params(scoring="rmsle"), "three", "y"),
         "auto_class_weights": (

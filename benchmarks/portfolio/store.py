@@ -81,7 +81,7 @@ def record_of(problem: Problem, learner: Learner) -> Record:
     oof, blocks, fitting, predicting = np.empty((len(data), data.task.width), "f4"), [], 0.0, 0.0
     for number, (train, test) in enumerate(problem.folds):
         started = time.process_time()
-        model, _, block, _ = member.for_fold(number).fit(data, train, test, 1, _SECONDS_PER_FIT)
+        model, _, block, *_ = member.for_fold(number).fit(data, train, test, 1, _SECONDS_PER_FIT)
         oof[test] = model.predict(data.X[test]) if block is None else block
         fitted = time.process_time()
         blocks.append(model.predict(validation.X))

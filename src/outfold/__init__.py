@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from outfold.inspection.evaluation import evaluate
     from outfold.report import write_report
     from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
+    from outfold.stacking.blend import BlendClassifier, BlendRegressor
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
     from outfold.stacking.out_of_fold import OutOfFold, out_of_fold
     from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
 __all__ = [
     "AutoStackClassifier",
     "AutoStackRegressor",
+    "BlendClassifier",
+    "BlendRegressor",
     "CountVectorizerWrapper",
     "GraphPipeline",
     "NumImputer",
@@ -54,6 +57,7 @@ _HOMES = {
     "inspection.evaluation": ["evaluate"],
     "report": ["write_report"],
     "stacking.auto.estimators": ["AutoStackClassifier", "AutoStackRegressor"],
+    "stacking.blend": ["BlendClassifier", "BlendRegressor"],
     "stacking.graph": ["GraphPipeline", "OutSamplerTransformer"],
     "stacking.out_of_fold": ["OutOfFold", "out_of_fold"],
     "stacking.search.estimators": ["StackSearchClassifier", "StackSearchRegressor"],

@@ -152,6 +152,12 @@ def write_files(folder):
         model = kind(None, cv=cv, learners=[name], column_kinds=kinds)
         model.set_params(text_model="Xenova/all-MiniLM-L6-v2" if name == "linear" else None)
         save(model.fit(table, target), folder / f"{name}.outfold")
+    if "recipe" not in there:
+        found = AutoStackClassifier(None, cv=2, learners=["linear"], column_kinds=kinds)
+        save(
+            found.fit(narrow[:60], labels[:60]).best_stack_.fit(narrow[:60], labels[:60]),
+            folder / "recipe.outfold",
+        )
     if "command_line" not in there:
         narrow[:40].assign(y=y).to_csv(table := folder / "train.csv", index=False)
         flags = ["--target", "y", "--log-target", "--time", "0.05"]

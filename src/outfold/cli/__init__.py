@@ -11,11 +11,13 @@ from typing import Annotated, Literal
 from cyclopts import App, Parameter
 
 from outfold.cli.options import (
+    BlendOptions,
     EvaluateOptions,
     FitOptions,
     ModelOptions,
     PredictOptions,
     ReadOptions,
+    RefitOptions,
 )
 
 _HELP = """Stack models on a table, then predict new rows. To see it work, run `outfold demo`.
@@ -130,6 +132,49 @@ def inspect(model: Path, /, *, options: ModelOptions | None = None) -> None:
 
 
 @app.command(sort_key=5)
+def refit(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    options: RefitOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> None:
+    """Train a model's stack again on a newer table, with the same members, sizes and combiner.
+
+        outfold refit model.outfold sales_to_june.csv --out june.outfold
+
+    Parameters
+    ----------
+    model
+        A file that `outfold fit` saved.
+    data
+        A table with the target and the columns that the model uses.
+    """
+    from outfold.cli.refitting import refit_file
+
+    refit_file(model, data, options or RefitOptions(), reading or ReadOptions())
+
+
+@app.command(sort_key=6)
+def blend(
+    files: list[Path], /, *, options: BlendOptions, reading: ReadOptions | None = None
+) -> None:
+    """Combine the out-of-fold (OOF) predictions of your own models, and write a submission.
+
+        outfold blend oof/*.csv --truth train.csv --target y --id id --test test/*.csv --metric auc
+
+    Parameters
+    ----------
+    files
+        Each model's OOF predictions, as CSV, Parquet or .npy files, or a folder of them.
+    """
+    from outfold.cli.blending import blend_files
+
+    blend_files(files, options, reading or ReadOptions())
+
+
+@app.command(sort_key=9)
 def demo() -> None:
     """Fit and predict a generated table of flats. It needs no download and leaves no files."""
     from outfold.cli.demo import run_demo
@@ -137,7 +182,7 @@ def demo() -> None:
     run_demo()
 
 
-@app.command(sort_key=6)
+@app.command(sort_key=10)
 def cache(folder: Path, /, *, clear: Annotated[bool, Parameter(negative=())] = False) -> None:
     """Show the size of the fits that `outfold fit --cache` has kept, or delete them.
 
@@ -162,7 +207,7 @@ def cache(folder: Path, /, *, clear: Annotated[bool, Parameter(negative=())] = F
         print(f"{folder} holds {size} of fits.")
 
 
-@app.command(sort_key=7)
+@app.command(sort_key=11)
 def completion(shell: Literal["bash", "zsh", "fish"], /) -> None:
     """Print the script that lets a shell complete commands and flags.
 

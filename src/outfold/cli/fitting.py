@@ -3,9 +3,10 @@
 import runpy
 import sys
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import redirect_stdout
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,22 +16,18 @@ from sklearn.pipeline import Pipeline
 
 from outfold.cli.evaluating import TestFile
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.preparing import DEFAULT_SECONDS, TrainingData, prepare
+from outfold.cli.preparing import DEFAULT_SECONDS, TrainingData, find_label, prepare
 from outfold.cli.text import (
-    leaderboard_text,
-    listed,
     print_json,
-    quantiles_text,
-    stacks_text,
+    result_text,
     summary_of,
     tell,
 )
 from outfold.core.dataset import Dataset, read_target
-from outfold.core.decisions import Threshold
 from outfold.core.folds import Fold
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification
-from outfold.ensemble.result import FitResult
+from outfold.ensemble.oof_table import in_users_units
 from outfold.execution.jobs import MemberRun
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
@@ -40,20 +37,31 @@ from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegre
 from outfold.stacking.base import parts_of
 from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
 from outfold.storage.model_file import save
+from outfold.tables.containers import unique_names
 from outfold.tables.text import TEXT
-from outfold.tables.writing import check_ending, check_writable
+from outfold.tables.writing import TABLE_ENDINGS, check_output, write_table
 from outfold.transformers.all_numbers import AllNumbers
 
 _TRIAL_ROWS = 200
 
 
 def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
-    _check_outputs(path, options)
+    check_outputs(path, options, options.models)
     _check_flags(options)
     data = prepare(path, options, reading)
+    train_and_tell(partial(_unfitted, data, options, reading), data, options, reading)
+
+
+def train_and_tell(
+    unfitted: Callable[[], Any], data: TrainingData, options: FitOptions, reading: ReadOptions
+) -> None:
     test = _test_rows(options.test, data, options, reading) if options.test else None
     with redirect_stdout(sys.stderr):  # A user's models may print.
-        model = _fitted(data, options, reading)
+        model = unfitted()
+        features = data.features[list(data.profile.kinds)] if options.models else data.features
+        # `fit_transform` gives every row a fold, however short the time.
+        fit = model.fit_transform if options.oof and not options.models else model.fit
+        fit(features, data.target, data.weights, data.groups, profile=data.profile)
     save(model, options.out)
     tell(f"Saved the model as {options.out}.")
 
@@ -62,9 +70,12 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
         tested = test.as_json(test.scores(model)) if test else None
         print_json({"file": str(options.out), **summary_of(model), **findings, "test": tested})
     else:
-        print(_result_text(model.result_, _decision_text(model)))
+        print(result_text(model))
         if test:
             print(f"\n{test.as_text(test.scores(model))}")
+    if options.oof:
+        write_table([_oof_table(model, data)], options.oof)
+        tell(f"Wrote the out-of-fold predictions to {options.oof}.")
     if options.report:
         from outfold import write_report
 
@@ -73,13 +84,30 @@ def fit_file(path: Path, options: FitOptions, reading: ReadOptions) -> None:
         tell(f"Wrote the report to {options.report}.")
 
 
-def _check_outputs(path: Path, options: FitOptions) -> None:
-    inputs = [path, *filter(None, [options.models, options.test])]
-    check_writable(options.out, inputs)
-    check_ending("--out", options.out, ".outfold")
-    if options.report:
-        check_writable(options.report, inputs)
-        check_ending("--report", options.report, ".html", ".htm")
+def _oof_table(model: Any, data: TrainingData) -> pd.DataFrame:
+    """A line for each row of the file. The stack's columns are named as `predict` names them."""
+    parts, columns = parts_of(model), list[tuple[str, Any]]()
+    for target, part in parts.items():
+        result, task = part.result_, part.stack_.task
+        if not columns:
+            folds = result.cross_fitted.folds
+            columns.append(("fold", pd.array(np.where(folds < 0, None, folds + 1), "Int64")))
+        own, names = in_users_units(task, result.cross_fitted.block), ["prediction"]
+        if isinstance(task, Classification):
+            own, names = task.probabilities(own), [f"probability_{each}" for each in task.classes]
+        names = [name if target is None else f"{name}_{target}" for name in names]
+        columns += zip(names, own.T, strict=True)
+    columns += ((name, each.to_numpy()) for name, each in model.oof_.items())
+    names = unique_names((name for name, _ in columns), data.cells.columns)
+    values = dict(zip(names, (each for _, each in columns), strict=True))
+    return data.cells.join(pd.DataFrame(values, index=data.features.index))
+
+
+def check_outputs(path: Path, options: FitOptions, other_input: Path | None) -> None:
+    inputs = [path, *filter(None, [other_input, options.test])]
+    check_output("--out", options.out, inputs, ".outfold")
+    check_output("--report", options.report, inputs, ".html", ".htm")
+    check_output("--oof", options.oof, inputs, *TABLE_ENDINGS)
     test = options.test
     if options.test_sheet:
         if not test:
@@ -97,6 +125,7 @@ def _check_flags(options: FitOptions) -> None:
         "--exposure": options.exposure,
         "--monotone": options.directions(),
         "--text-model": options.text_model,
+        "--prediction-column": options.prediction_column,
         "A second --target": len(set(options.target)) > 1,
     }
     for flag, is_given in needing_learners.items():
@@ -116,19 +145,14 @@ def _test_rows(
         raise ValueError(str(error).replace("(--sheet)", "(--test-sheet)")) from error
 
 
-def _fitted(data: TrainingData, options: FitOptions, reading: ReadOptions) -> Any:
+def _unfitted(data: TrainingData, options: FitOptions, reading: ReadOptions) -> Any:
     settings, used = _settings(data, options), data.profile.kinds
     if options.models:
-        model, features = search_for(options.models, data, settings), data.features[list(used)]
-    else:
-        auto = AutoStackRegressor if data.task == "regression" else AutoStackClassifier
-        settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
-        wanted = {*reading.kinds(), options.time_column}
-        kinds = {name: kind for name, kind in used.items() if name in wanted}
-        model, features = auto(**settings, column_kinds=kinds), data.features
-    return model.fit(
-        features, data.target, sample_weight=data.weights, groups=data.groups, profile=data.profile
-    )
+        return search_for(options.models, data, settings)
+    auto = AutoStackRegressor if data.task == "regression" else AutoStackClassifier
+    settings["time_budget"] = DEFAULT_SECONDS if options.time is None else options.time
+    wanted = {*reading.kinds(), options.time_column}
+    return auto(**settings, column_kinds={n: kind for n, kind in used.items() if n in wanted})
 
 
 def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
@@ -147,43 +171,16 @@ def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
     }
     optional = {
         "target_transform": "log" if options.log_target else None,
-        "pos_label": options.pos_label and _label(options.pos_label, data),
+        "pos_label": options.pos_label
+        and find_label(options.pos_label, data.targets.iloc[:, 0], data.task),
+        "cv": data.folds and list(data.folds.split()),
+        "prediction_columns": options.prediction_column or None,
         "quantiles": options.levels(),
         "exposure_column": options.exposure,
         "text_model": options.text_model,
         "monotone": options.directions() or None,
     }
     return settings | {name: value for name, value in optional.items() if value is not None}
-
-
-def _label(written: str, data: TrainingData) -> Any:
-    labels = data.targets.iloc[:, 0].unique().tolist() if data.task == "classification" else []
-    for label in labels:
-        if str(label).casefold() == written.strip().casefold():
-            return label
-    known = f"The labels are {listed(labels)}." if labels else "It is for two classes."
-    raise ValueError(f"--pos-label {written!r} is no class of the target. {known}")
-
-
-def _decision_text(model: Any) -> list[str]:
-    """The class that a metric such as F1 is about, which the user may not have named."""
-    return [
-        f"The positive class is {str(part.pos_label_)!r}, predicted above a probability of "
-        f"{part.threshold_:.3g}."
-        for part in parts_of(model).values()
-        if isinstance(part.stack_.decision, Threshold)
-    ]
-
-
-def _result_text(result: FitResult, decisions: list[str]) -> str:
-    parts = list(result.notes)
-    if result.search and result.metric:
-        label = result.metric.label
-        heading = f"The {label} of each meta model, with members and without. It can be too good:"
-        parts += [f"{heading}\n{stacks_text(result.stacks)}"]
-        parts += [f"The scores below rest on {result.score_basis}."]
-    parts += [leaderboard_text(result.leaderboard), *quantiles_text(result), *result.rules]
-    return "\n\n".join([*parts, *decisions, result.verdict or ""])
 
 
 def search_for(path: Path, data: TrainingData, settings: dict[str, Any]) -> Any:

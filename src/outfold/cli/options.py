@@ -12,8 +12,28 @@ _READING = Group("Reading the file", sort_key=3)
 
 
 @Parameter(name="*", negative=())
+@dataclass(kw_only=True)
+class OutputOptions:
+    test: Path | None = None
+    """A table of other rows, on which to score the stack beside its best member."""
+
+    test_sheet: str | None = None
+    """The Excel sheet of the --test file, which may be the training file."""
+
+    report: Path | None = None
+    """An HTML page to write, with the verdict and plots. It opens offline."""
+
+    oof: Path | None = None
+    """A CSV, TSV or Parquet file to write, with each row's fold and its out-of-fold predictions:
+    the stack's, and then each member's."""
+
+    json: bool = False
+    """Print the result as JSON."""
+
+
+@Parameter(name="*", negative=())
 @dataclass
-class FitOptions:
+class FitOptions(OutputOptions):
     target: list[str]
     """The column to predict. Rows without a value in it are left out. Repeat it for several
     numbers, or several yes/no labels."""
@@ -23,15 +43,6 @@ class FitOptions:
 
     out: Path = Path("model.outfold")
     """Where to save the model. By default, model.outfold."""
-
-    test: Path | None = None
-    """A table of other rows, on which to score the stack beside its best member."""
-
-    test_sheet: str | None = None
-    """The Excel sheet of the --test file, which may be the training file."""
-
-    report: Path | None = None
-    """An HTML page to write, with the verdict and plots. It opens offline."""
 
     task: Literal["regression", "classification"] | None = None
     """By default, words and two-valued columns are classes, and other numbers are quantities."""
@@ -61,14 +72,18 @@ class FitOptions:
     drop: list[str] = field(default_factory=list)
     """A column to leave out, such as one that is known only afterwards. Repeat it for more."""
 
+    prediction_column: list[str] = field(default_factory=list)
+    """A column with the out-of-fold predictions of a model of yours. It joins the stack as a
+    member, and is no feature. Repeat it for more."""
+
     models: Path | None = None
     """A Python file with a dict named `models`, to search in place of the built-in learners."""
 
-    json: bool = False
-    """Print the result as JSON."""
-
     group: Annotated[str | None, _ROWS] = None
     """A column such as the customer or patient. The score then holds for new ones."""
+
+    fold: Annotated[str | None, _ROWS] = None
+    """A column with each row's fold, such as those that --prediction-column was made on."""
 
     time_column: Annotated[str | None, _ROWS] = None
     """A column of dates or numbers that orders the rows. The score then holds for later rows."""
@@ -113,6 +128,84 @@ class FitOptions:
                 )
             directions[name] = ways[way]
         return directions
+
+
+@Parameter(name="*", negative=())
+@dataclass
+class RefitOptions(OutputOptions):
+    out: Path = Path("refitted.outfold")
+    """Where to save the new model. By default, refitted.outfold."""
+
+    target: list[str] = field(default_factory=list)
+    """The column to predict, for a model that was saved from Python."""
+
+    group: str | None = None
+    """The column of groups. By default, the one that `outfold fit` was given."""
+
+    weight: str | None = None
+    """The column of weights. By default, the one that `outfold fit` was given."""
+
+    jobs: int = -1
+    """The cores to use. By default, all."""
+
+    trust: bool = False
+    """Load a model that holds your own estimators. Such a file can run code."""
+
+
+@Parameter(name="*", negative=())
+@dataclass
+class BlendOptions:
+    truth: Path
+    """The table with the true value of each row that the files predict."""
+
+    target: str
+    """Its column of true values."""
+
+    id: str | None = None
+    """The column that matches rows. Files without it go by position."""
+
+    test: Annotated[list[Path], Parameter(consume_multiple=True)] = field(default_factory=list)
+    """Each model's predictions for the test rows, in files named like its OOF file, or a folder."""
+
+    test_ids: Path | None = None
+    """A table with the test rows' ids, in order, such as a sample submission. By default they come
+    from the first --test file that has them."""
+
+    out: Path = Path("submission.csv")
+    """Where to write the blend of the --test files. By default, submission.csv."""
+
+    metric: str | None = None
+    """What to blend for, as for `outfold fit`. By default rmse or logloss."""
+
+    task: Literal["regression", "classification"] | None = None
+    """By default, it follows from the target, the metric and the files."""
+
+    pos_label: str | None = None
+    """Of two classes, the one that f1 and the written probability are about."""
+
+    labels: bool = False
+    """Write classes, not probabilities. A metric such as accuracy or f1 does that anyway."""
+
+    trusted: list[str] = field(default_factory=list)
+    """A model to take even though its files look wrong. Repeat it for more."""
+
+    save: Path | None = None
+    """A model file to write, named .outfold."""
+
+    report: Path | None = None
+    """An HTML page to write, with the verdict and plots. It opens offline."""
+
+    json: bool = False
+    """Print the result as JSON."""
+
+    fold: Annotated[str | None, _ROWS] = None
+    """A column of --truth with each row's fold."""
+
+    group: Annotated[str | None, _ROWS] = None
+    """A column of --truth such as the customer or patient."""
+
+    weight: Annotated[str | None, _ROWS] = None
+    """A column of --truth that says how much each row counts."""
 
 
 @Parameter(name="*", negative=())

@@ -18,22 +18,13 @@ from outfold.tables.profile import ColumnChanges, Profile, counted
 from outfold.tables.reading import Pieces
 from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
-from outfold.tables.writing import (
-    check_ending,
-    check_writable,
-    replacing,
-    write_parquet,
-    write_text,
-)
+from outfold.tables.writing import TABLE_ENDINGS, check_output, write_table, write_text
 
 
 def predict_file(
     model_path: Path, path: Path, options: PredictOptions, reading: ReadOptions
 ) -> None:
-    suffix = options.out.suffix.lower() if options.out else ""
-    if options.out:
-        check_writable(options.out, inputs=[model_path, path])
-        check_ending("--out", options.out, ".csv", ".tsv", ".parquet")
+    check_output("--out", options.out, [model_path, path], *TABLE_ENDINGS)
     model = load(model_path, trust=options.trust)
     _check_outputs(model, options)
     parts = parts_of(model)
@@ -46,13 +37,7 @@ def predict_file(
     if options.out is None:
         write_text(output, sys.stdout)
         return
-    with replacing(options.out) as draft:
-        if suffix == ".parquet":
-            write_parquet(output, draft)
-        else:
-            encoding, separator, decimal = _style_of(pieces)
-            with draft.open("w", encoding=encoding, newline="") as file:
-                write_text(output, file, "\t" if suffix == ".tsv" else separator, decimal)
+    write_table(output, options.out, *_style_of(pieces))
     tell(f"Wrote {options.out}.")
 
 

@@ -3,13 +3,21 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import PredefinedSplit
 
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.text import columns_text, formats_text, giveaway_warnings, listed, tell
+from outfold.cli.text import (
+    all_left_out,
+    columns_text,
+    formats_text,
+    giveaway_warnings,
+    listed,
+    tell,
+)
 from outfold.core.dataset import read_target
 from outfold.core.metrics import Metric
 from outfold.core.scorer_names import is_for_classes, name_of
@@ -34,6 +42,8 @@ NO_LABEL = frozenset(
     if cell.lower() not in ("none", "nil", "missing", "unknown")
 )
 DEFAULT_SECONDS = 60
+ROLES = {"group": "groups", "weight": "weights", "fold": "folds"}
+_MAX_FOLDS = 100
 _MAX_LABELS = 12
 _MAX_NUMBERED_CLASSES = 50
 
@@ -69,6 +79,15 @@ class LabelledRows:
         """Letter case never parts a group: to join two is harmless, but to split one leaks."""
         column = self.complete_column(name, "group")
         return map_distinct(column, level_spelling, TEXT) if column.dtype == TEXT else column
+
+    def folds(self, name: str) -> PredefinedSplit:
+        codes, distinct = pd.factorize(self.complete_column(name, "fold"), sort=True)
+        if not 2 <= len(distinct) <= _MAX_FOLDS:
+            raise ValueError(
+                f"The fold column {name!r} has {counted(len(distinct), 'value')}, and there must "
+                f"be 2 to {_MAX_FOLDS} folds. For customers or the like, use --group."
+            )
+        return PredefinedSplit(codes)
 
     def check_exposure(self, name: str) -> None:
         column = self.complete_column(name, "exposure")
@@ -111,25 +130,34 @@ def _has_label(table: Reading, target: str, classes: Collection[object]) -> np.n
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """`features` still holds the columns that were found to be of no use."""
+    """`features` still holds the columns that were found to be of no use.
+
+    `cells` are the ids and targets of all the file's rows, as they were written.
+    """
 
     features: pd.DataFrame
     targets: pd.DataFrame
     weights: pd.Series | None
     groups: pd.Series | None
+    folds: PredefinedSplit | None
     task: str
     profile: Profile
     unlabelled: int
+    cells: pd.DataFrame
 
     @property
     def target(self) -> pd.Series | pd.DataFrame:
         return self.targets.squeeze(axis=1)
 
 
-def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingData:
-    named = _named_columns(options)
+def prepare(
+    path: Path, options: FitOptions, reading: ReadOptions, like: Profile | None = None
+) -> TrainingData:
+    """To be `like` an earlier table is to use the same columns, and read them in the same way."""
+    named = [*_named_columns(options), *(like.columns if like else ())]
     unused = [*options.drop, *filter(None, [options.group])]
-    table = read_file(path, **reading.as_keywords(), unused=unused)
+    formats = like.source.formats if like and like.source else {}
+    table = read_file(path, **reading.as_keywords(), unused=unused, formats=formats)
     require_columns(named, table.frame.columns)
     n_rows, n_columns = table.frame.shape
     tell(f"Read {path.name}: {counted(n_rows, 'row')}, {counted(n_columns, 'column')}.")
@@ -138,25 +166,15 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
     for name, count in table.unreadable.items():
         tell(f"Column {name!r}: {counted(count, 'unreadable cell')}, taken as missing.")
 
-    declared = reading.kinds()
-    rows = LabelledRows.of(table, {n: NO_LABEL if n in declared else () for n in options.target})
-    for name, column in rows.targets.items():
-        if name not in declared and options.task != "classification":
-            _refuse_words_among_numbers(column)
-    task, reason = _choose_task(rows.targets, options)
-    targets = pd.DataFrame(
-        {
-            n: _target(each, table.cells[n], task, reason, options)
-            for n, each in rows.targets.items()
-        }
-    )
+    rows, task, targets = read_targets(table, options, reading)
     weights = rows.weights(options.weight) if options.weight else None
     groups = rows.groups(options.group) if options.group else None
-    set_aside = dict.fromkeys(options.drop, "--drop") | {
-        name: role
-        for name, role in ((options.group, "groups"), (options.weight, "weights"))
-        if name
-    }
+    folds = rows.folds(options.fold) if options.fold else None
+    declared, set_aside = reading.kinds(), dict.fromkeys(options.drop, "--drop")
+    if like:
+        declared, reasons = like.kinds | declared, all_left_out(like)
+        set_aside = {n: reasons.get(n, "new") for n in rows.frame if n not in named}
+    set_aside |= {name: role for flag, role in ROLES.items() if (name := getattr(options, flag))}
     features = rows.frame.drop(columns=list(set_aside))
     if options.time_column:
         rows.complete_column(options.time_column, "time")
@@ -167,20 +185,57 @@ def prepare(path: Path, options: FitOptions, reading: ReadOptions) -> TrainingDa
     time_column, classes = options.time_column, task == "classification"
     values = np.column_stack([np.asarray(each) for _, each in targets.items()])
     seconds = None if options.models else options.time or DEFAULT_SECONDS
-    profile = Profile.parsed(features, values, classes, kinds, time_column, rules.columns, seconds)
+    given = options.prediction_column
+    profile = Profile.parsed(
+        features, values, classes, kinds, time_column, rules.columns, seconds, given
+    )
     if not profile.columns:
-        reasons = ", ".join(f"{name!r}: {reason}" for name, reason in profile.left_out.items())
+        why = ", ".join(f"{name!r}: {reason}" for name, reason in profile.left_out.items())
         raise ValueError(
-            f"No column is left to predict from{f' ({reasons})' if reasons else ''}. "
+            f"No column is left to predict from{f' ({why})' if why else ''}. "
             "Add columns, or keep one by naming it in --column-kinds."
         )
-    needed = {*profile.columns, *options.target, options.weight}
+    needed = {*profile.columns, *options.target, options.weight, *given}
     formats = {name: format for name, format in table.formats.items() if name in needed}
     profile = replace(profile, source=SourceFile(list(targets), options.weight, formats, set_aside))
     tell(columns_text(profile))
     for warning in giveaway_warnings(profile):
         tell(warning)
-    return TrainingData(features, targets, weights, groups, task, profile, rows.unlabelled)
+    ids = [n for n in all_left_out(profile) if options.oof and _is_an_id(table.frame[n])]
+    cells = table.cells[[*ids, *targets]]
+    return TrainingData(
+        features, targets, weights, groups, folds, task, profile, rows.unlabelled, cells
+    )
+
+
+def _is_an_id(column: pd.Series) -> bool:
+    return column.dtype.kind != "f" and column.is_unique
+
+
+def read_targets(
+    table: Reading, options: FitOptions, reading: ReadOptions
+) -> tuple[LabelledRows, str, pd.DataFrame]:
+    """The rows that have targets, the task, and the targets as they are to be learnt."""
+    declared = reading.kinds()
+    rows = LabelledRows.of(table, {n: NO_LABEL if n in declared else () for n in options.target})
+    for name, column in rows.targets.items():
+        if name not in declared and options.task != "classification":
+            _refuse_words_among_numbers(column)
+    task, reason = _choose_task(rows.targets, options)
+    targets = {
+        name: _target(column, table.cells[name], task, reason, options)
+        for name, column in rows.targets.items()
+    }
+    return rows, task, pd.DataFrame(targets)
+
+
+def find_label(written: str, target: pd.Series, task: str) -> Any:
+    labels = target.unique().tolist() if task == "classification" else []
+    for label in labels:
+        if str(label).casefold() == written.strip().casefold():
+            return label
+    known = f"The labels are {listed(labels)}." if labels else "It is for two classes."
+    raise ValueError(f"--pos-label {written!r} is no class of the target. {known}")
 
 
 def _named_columns(options: FitOptions) -> list[str]:
@@ -191,7 +246,9 @@ def _named_columns(options: FitOptions) -> list[str]:
         ("--exposure", options.exposure),
         ("--group", options.group),
         ("--weight", options.weight),
+        ("--fold", options.fold),
         ("--time-column", options.time_column),
+        *(("--prediction-column", name) for name in options.prediction_column),
         *(("--drop", name) for name in options.drop),
     ]:
         is_redundant = flag == "--drop" and name in (options.group, options.weight)

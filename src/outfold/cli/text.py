@@ -10,8 +10,9 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier
 
+from outfold.core.decisions import Threshold
 from outfold.ensemble.result import FitResult, figure
-from outfold.stacking.base import StackClassifier, result_of
+from outfold.stacking.base import StackClassifier, parts_of, result_of
 from outfold.tables.profile import Profile, counted
 from outfold.tables.reading import ColumnFormat
 
@@ -117,6 +118,25 @@ def _table(
     if first_lines := [status.splitlines()[0] for status in statuses]:
         columns.append(["status", *first_lines])
     return "\n".join("  ".join(line).rstrip() for line in zip(*columns, strict=True))
+
+
+def result_text(model: Any) -> str:
+    result = result_of(model)
+    parts = list(result.notes)
+    if result.search and result.metric:
+        label = result.metric.label
+        heading = f"The {label} of each meta model, with members and without. It can be too good:"
+        parts += [f"{heading}\n{stacks_text(result.stacks)}"]
+        parts += [f"The scores below rest on {result.score_basis}."]
+    parts += [leaderboard_text(result.leaderboard), *quantiles_text(result), *result.rules]
+    # A metric such as F1 is about one class, which the user may not have named.
+    parts += [
+        f"The positive class is {str(part.pos_label_)!r}, predicted above a probability of "
+        f"{part.threshold_:.3g}."
+        for part in parts_of(model).values()
+        if isinstance(part.stack_.decision, Threshold)
+    ]
+    return "\n\n".join([*parts, result.verdict or ""])
 
 
 def all_left_out(profile: Profile) -> dict[Any, str]:

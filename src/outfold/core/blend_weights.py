@@ -14,7 +14,8 @@ _MAX_STEPS = 100
 
 def squared_loss_weights(errors: np.ndarray, row_weights: np.ndarray) -> np.ndarray:
     """Minimise `|errors @ w|²`. That is homogeneous in `w`, so a penalty fixes the sum exactly."""
-    gram = errors.T @ (errors * row_weights[:, None])
+    scaled_errors = errors * np.sqrt(row_weights)[:, None]
+    gram = scaled_errors.T @ scaled_errors
     size = np.sqrt(np.diag(gram))
     if size.min() == 0:
         return np.eye(len(size))[size.argmin()]

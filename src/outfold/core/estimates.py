@@ -7,7 +7,6 @@ import pandas as pd
 
 from outfold.core.dataset import Dataset
 from outfold.core.metrics import Metric, Predictions
-from outfold.core.tasks import is_binary
 from outfold.guest import caught_warnings
 from outfold.tables.containers import take_rows
 
@@ -53,8 +52,8 @@ class Estimate:
 
 
 def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
-    if metric.scoring == "roc_auc" and is_binary(data.task):
-        return _roc_auc(data, predicted.block if predicted.margins is None else predicted.margins)
+    if area := metric.roc_auc(data.target, predicted, data.weights):
+        return Estimate(area[0], np.bincount(_independent_parts(data), area[1]))
     score = metric.score(data.target, predicted, data.weights, data.X)
     losses = metric.row_losses(data.target, predicted.block)
     if losses is None:
@@ -67,22 +66,6 @@ def estimate(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate:
     slope = 0.5 / np.sqrt(mean) if metric.is_root and mean else 1.0
     deviations = slope * (mean - losses) * weights / weights.sum()
     return Estimate(score, np.bincount(_independent_parts(data), deviations))
-
-
-def _roc_auc(data: Dataset, block: np.ndarray) -> Estimate:
-    """DeLong's method: a row's part is the share of the other class that it is ranked against."""
-    weights = data.row_weights
-    second = data.task.encode(data.target)[:, 0] == 1
-    if not (weights[second].any() and weights[~second].any()):
-        return Estimate(np.nan, np.bincount(_independent_parts(data), np.zeros(len(data))))
-    shares = weights / np.where(second, weights[second].sum(), weights[~second].sum())
-    rank = np.unique(block[:, 0], return_inverse=True)[1]
-    firsts, seconds = (np.bincount(rank, shares * side) for side in (~second, second))
-    right = np.where(
-        second, (firsts.cumsum() - firsts / 2)[rank], (1 - seconds.cumsum() + seconds / 2)[rank]
-    )
-    score = float(shares[second] @ right[second])
-    return Estimate(score, np.bincount(_independent_parts(data), shares * (right - score)))
 
 
 def _independent_parts(data: Dataset) -> np.ndarray:

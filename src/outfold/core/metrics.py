@@ -12,6 +12,7 @@ from sklearn.metrics import cohen_kappa_score, get_scorer
 from outfold.core.decisions import CONFUSION_SCORES, Decision
 from outfold.core.links import LOG
 from outfold.core.objectives import Objective, objective_for
+from outfold.core.roc import roc_auc
 from outfold.core.scorer_names import (
     is_an_error,
     is_for_classes,
@@ -196,6 +197,11 @@ class Metric:
         return isinstance(self.scoring, str) and self.scoring.startswith("neg_root_")
 
     @property
+    def is_about_order(self) -> bool:
+        """Whether only the order of the rows counts, for two classes."""
+        return is_binary(self.task) and self.scoring in ("roc_auc", "average_precision")
+
+    @property
     def may_read_features(self) -> bool:
         """A user's own callable is given `X`. scikit-learn's scorers only pass it to the model."""
         return callable(self.scoring) and not scorer_parts(self.scoring)
@@ -245,6 +251,8 @@ class Metric:
                 return -np.inf
             means = np.average(losses, axis=0, weights=weights)
             return -float(np.mean(np.sqrt(means) if self.is_root else means))
+        if area := self.roc_auc(y, predicted, weights):
+            return area[0]
         if isinstance(task, Classification) and (by_confusion := self.confusion_scorer()):
             size = len(task.classes)
             cells = np.bincount(task.codes(y) * size + predicted.decided(task), weights, size**2)
@@ -264,6 +272,16 @@ class Metric:
         block = predicted.block[:, present] + 1e-15
         block /= block.sum(axis=1, keepdims=True)
         return fewer._by_scorer(y, Predictions(block[:, -fewer.task.width :]), weights, X)
+
+    def roc_auc(
+        self, y: np.ndarray, predicted: Predictions, weights: np.ndarray | None
+    ) -> tuple[float, np.ndarray] | None:
+        """The score and each row's part in its error, if it is the ROC AUC of two classes."""
+        if not (self.scoring == "roc_auc" and is_binary(self.task)):
+            return None
+        values = predicted.block if predicted.margins is None else predicted.margins
+        weights = weights if weights is not None and weights.any() else np.ones(len(y))
+        return roc_auc(values[:, 0], self.task.codes(y) == 1, weights)
 
     def confusion_scorer(self) -> Callable[[np.ndarray], float] | None:
         """What scores a matrix of actual by decided classes, if that is all the metric needs."""

@@ -424,5 +424,5 @@ def _quantile(values: np.ndarray, level: float, weights: np.ndarray) -> np.ndarr
 
 def _by_cell(blocks: list[np.ndarray], row_weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A column for each block and a row for each of its cells, and the weights of those rows."""
-    cells = np.column_stack([block.ravel() for block in blocks])
+    cells = np.array([block.ravel() for block in blocks], dtype=float).T
     return cells, row_weights.repeat(blocks[0].shape[1])

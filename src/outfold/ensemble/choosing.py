@@ -20,6 +20,8 @@ from outfold.execution.jobs import Failure, MemberRun, oof_of
 
 # On fewer rows than this, to pick the best of several scores is to pick luck, and to report it.
 _MIN_ROWS_TO_CHOOSE = 120
+# In standard errors. One member or the plain average is seldom truly ahead of fitted weights.
+_MARGIN_FOR_MORE, _MARGIN_FOR_LESS, _TIE = 0.5, 1.5, 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,6 +109,26 @@ def choose_against_best_member(
         own = table.only([best]).fit(NON_NEGATIVE).calibrations
         combiner = replace(combiner, calibrations=combiner.calibrations | own)
     return Choice(choice.method, combiner, choice.predicted), scores
+
+
+def choose_simplest(
+    table: OOFTable, methods: Sequence[CombinerMethod], usual: CombinerMethod
+) -> tuple[CombinerMethod, dict[CombinerMethod, Predictions], dict[CombinerMethod, Estimate]]:
+    """The winner, and how each of `methods` did when cross-fitted. They come simplest first.
+
+    Much of a lead among such near equals is luck, so it takes a margin to unseat the `usual`
+    method. A simpler one also wins a tie.
+    """
+    tried = {each: table.cross_fit(each) for each in methods}
+    estimates = {each: table.estimate(predicted) for each, predicted in tried.items()}
+    place, winner = methods.index(usual), usual
+    for each in methods[place + 1 :]:
+        winner = each if estimates[each].beats(estimates[winner], _MARGIN_FOR_MORE) else winner
+    for each in reversed(methods[:place]):
+        ours, theirs = estimates[each], estimates[winner]
+        is_tie = abs(ours.score - theirs.score) <= _TIE * theirs.se
+        winner = each if is_tie or ours.beats(theirs, _MARGIN_FOR_LESS) else winner
+    return winner, tried, estimates
 
 
 def _is_behind(table: OOFTable, choice: Choice, scores: dict[str, float]) -> bool:

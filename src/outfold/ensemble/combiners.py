@@ -1,8 +1,10 @@
 """Combiners, which make one prediction out of the members', and the methods that fit them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import iadd
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -76,6 +78,7 @@ class Combiner(ABC):
 
     # Whether small trees follow a blend. `predict` then gets the encoded table as `X`.
     has_second_layer: ClassVar[bool] = False
+    title: ClassVar[str] = "weighted average"
 
     @abstractmethod
     def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
@@ -96,10 +99,15 @@ class Combiner(ABC):
         """Whether `estimator` is given the features too."""
         return False
 
-    def calibrated(self, blocks: Blocks) -> list[np.ndarray]:
+    def calibrated(self, blocks: Blocks) -> Iterator[np.ndarray]:
         """The values or probabilities of its members."""
         known = self.calibrations
-        return [known[n].apply(blocks[n]) if n in known else blocks[n] for n in self.members]
+        return (known[n].apply(blocks[n]) if n in known else blocks[n] for n in self.members)
+
+    def weighted_sum(self, blocks: Blocks, term: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+        """One member at a time, so that hundreds need no more memory than one."""
+        pairs = zip(self.weights.values(), self.calibrated(blocks), strict=True)
+        return reduce(iadd, (weight * term(np.asarray(each, float)) for weight, each in pairs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,14 +123,11 @@ class Blend(Combiner):
     shift: float = 0.0
 
     def predict(self, blocks: Blocks, X: Any = None, method: str | None = None) -> np.ndarray:
-        values = np.array(self.calibrated(blocks))
-        weights = np.array(list(self.weights.values()))[:, None, None]
         if self.sharpness is None:
             scale = LINKS[self.scale]
-            average = scale.apply((weights * scale.invert(values)).sum(axis=0))
-            return self.factor * average + self.shift
-        logits = self.sharpness * (weights * _log(_all_classes(values))).sum(axis=0)
-        return softmax(logits, axis=1)[:, -values.shape[-1] :]
+            return self.factor * scale.apply(self.weighted_sum(blocks, scale.invert)) + self.shift
+        logits = self.sharpness * self.weighted_sum(blocks, lambda each: _log(_all_classes(each)))
+        return softmax(logits, axis=1)[:, -blocks[self.members[0]].shape[1] :]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -153,6 +158,11 @@ def layer_input(outputs: list[np.ndarray], link: str, table: Any) -> Any:
 class CombinerMethod(ABC):
     """A way to fit a combiner. `OOFTable.fit` has already turned any margins into probabilities."""
 
+    @property
+    def name(self) -> str:
+        """What people, and recipes in model files, call it."""
+        return type(self).__name__
+
     @abstractmethod
     def fit(
         self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
@@ -169,8 +179,30 @@ class CombinerMethod(ABC):
         return True
 
 
+class Average(CombinerMethod):
+    name = "average"
+
+    def fit(
+        self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
+    ) -> Blend:
+        return Blend(dict.fromkeys(blocks, 1 / len(blocks)))
+
+
+class BestMember(Average):
+    """The best of many is flattered by the choice, so the choice is cross-fitted like any other."""
+
+    name = "best member"
+
+    def refine(
+        self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
+    ) -> Combiner:
+        return max((replace(fitted, weights={name: 1.0}) for name in sorted(blocks)), key=score)
+
+
 class NonNegativeBlend(CombinerMethod):
     """The non-negative weights, summing to 1, that minimise the objective."""
+
+    name = "non-negative weights"
 
     def fit(
         self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
@@ -203,6 +235,8 @@ class LeanBlend(NonNegativeBlend):
 class GeometricBlend(CombinerMethod):
     """A product of powers of the members' probabilities, which also calibrates them."""
 
+    name = "non-negative weights on log probabilities"
+
     def fit(
         self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
     ) -> Blend:
@@ -218,6 +252,8 @@ class GeometricBlend(CombinerMethod):
 
 class ScoredBlend(NonNegativeBlend):
     """Climbs the scorer itself, one member's weight at a time, from the objective's weights."""
+
+    name = "non-negative weights, climbed on the scorer"
 
     def refine(
         self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
@@ -254,6 +290,8 @@ class LevelledBlend(NonNegativeBlend):
 
     multiplies: bool
 
+    name = "non-negative weights and a level"
+
     def refine(
         self, fitted: Combiner, blocks: Blocks, score: Callable[[Combiner], float]
     ) -> Combiner:
@@ -288,6 +326,10 @@ class HedgedBlend(CombinerMethod):
 
     method: CombinerMethod
 
+    @property
+    def name(self) -> str:
+        return self.method.name
+
     def fit(
         self, blocks: Blocks, truth: np.ndarray, row_weights: np.ndarray, objective: Objective
     ) -> Combiner:
@@ -308,6 +350,7 @@ class HedgedBlend(CombinerMethod):
         return self.method.suits(metric)
 
 
+AVERAGE, BEST_SINGLE = Average(), BestMember()
 NON_NEGATIVE = NonNegativeBlend()
 HEDGED = HedgedBlend(NON_NEGATIVE)
 SCORED = ScoredBlend()

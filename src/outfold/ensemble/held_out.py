@@ -1,11 +1,13 @@
 """A stack's predictions for rows that it was not trained on, and the intervals that they give."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold
 from outfold.core.tasks import Task
 from outfold.tables.containers import Rows
 
@@ -16,8 +18,25 @@ _MISSES_PER_BAND = 40
 
 
 @dataclass(frozen=True, eq=False)
+class CrossFitted:
+    """The stack's output for every training row, or NaN. `folds` count from 0, and -1 is none."""
+
+    block: np.ndarray
+    folds: np.ndarray
+
+    @classmethod
+    def of(cls, n_rows: int, rows: Rows, block: np.ndarray, folds: Sequence[Fold] = ()) -> Self:
+        """`block` is for these `rows`. A row that several folds predict counts for the first."""
+        whole, numbers = np.full((n_rows, block.shape[1]), np.nan), np.full(n_rows, -1, np.int32)
+        whole[rows] = block
+        for number, fold in reversed(list(enumerate(folds))):
+            numbers[fold.test] = number
+        return cls(whole, numbers)
+
+
+@dataclass(frozen=True, eq=False)
 class HeldOut:
-    """`rows` are positions in the training table. `block` is the stack's output for them."""
+    """A sample of rows, by their positions in the training table, and the stack's output."""
 
     rows: Rows
     target: np.ndarray

@@ -1,8 +1,8 @@
 """The members' out-of-fold predictions beside the labels, however they were made."""
 
 import copy
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any, Self
 
@@ -16,6 +16,7 @@ from outfold.core.folds import Fold, covered_rows, max_folds, merged_folds, spli
 from outfold.core.metrics import Metric, OOFColumn, Predictions
 from outfold.core.tasks import Regression, Task, classes_compete
 from outfold.ensemble.combiners import (
+    AVERAGE,
     NON_NEGATIVE,
     Blend,
     Blocks,
@@ -24,9 +25,11 @@ from outfold.ensemble.combiners import (
     CombinerMethod,
 )
 from outfold.ensemble.deciding import best_decision, cross_fitted_decisions, depends_on_decision
+from outfold.ensemble.held_out import CrossFitted
 from outfold.tables.containers import Rows, row_labels, unique_names
 
 _CROSS_FITTING_FOLDS = 5
+_RUN, _MIN_RUNS = 12, 1000
 
 
 class OOFTable:
@@ -57,6 +60,7 @@ class OOFTable:
         self.metric, self.folds, self.seed, self.max_cells = metric, list(folds), seed, max_cells
         covered = covered_rows(self.folds, len(data)) if folds else np.ones(len(data), dtype=bool)
         self.rows: Rows = np.flatnonzero(covered)
+        self._n_rows = len(data)
         self.data = data if covered.all() else data.take(self.rows)
         self.truth = data.task.encode(self.data.target)
         self.tunes_decision = tune_decision and depends_on_decision(metric, self.data)
@@ -68,7 +72,11 @@ class OOFTable:
     def with_members(self, columns: Mapping[str, OOFColumn]) -> Self:
         """The same rows with these members, whose blocks have every row of the training table."""
         margins = {name for name, column in columns.items() if column.is_margins}
-        return self._with({name: each.block[self.rows] for name, each in columns.items()}, margins)
+        blocks = {
+            name: block if len(block) == len(self.rows) else block[self.rows]
+            for name, (block, _) in columns.items()
+        }
+        return self._with(blocks, margins)
 
     def only(self, names: Iterable[str]) -> Self:
         blocks = {name: self.blocks[name] for name in names}
@@ -88,7 +96,15 @@ class OOFTable:
 
     def average(self) -> Predictions:
         """The plain average, which a stack is shown beside."""
-        return Predictions(np.mean(list(self.calibrated().blocks.values()), axis=0))
+        total = np.zeros(self.truth.shape)
+        for block in self.calibrated().blocks.values():
+            total += block
+        return Predictions(total / len(self.blocks))
+
+    def fitting_at_most(self, max_cells: float) -> Self:
+        table = copy.copy(self)
+        table.max_cells = max_cells
+        return table
 
     def deciding(self) -> Self:
         """This table, tuning the decision if the metric has one."""
@@ -119,11 +135,10 @@ class OOFTable:
     def fit(self, method: CombinerMethod, rows: Any = slice(None)) -> Combiner:
         """Calibrate any margins and fit a combiner, on these rows."""
         if self.truth[rows].size > self.max_cells:
-            positions = np.random.default_rng(0).permutation(np.arange(len(self.truth))[rows])
-            rows = np.sort(positions[: int(self.max_cells / self.truth.shape[1])])
+            rows = _sample(np.arange(len(self.truth))[rows], self.max_cells / self.truth.shape[1])
         truth, weights = self.truth[rows], self.data.row_weights[rows]
         weights = weights if weights.any() else np.ones(len(truth))
-        blocks, compete = self._blocks_of(rows), classes_compete(self.data.task)
+        blocks, compete = dict(_RowsOf(self.blocks, rows)), classes_compete(self.data.task)
         calibrations = {
             name: Calibration.fit(block, truth, weights, compete)
             for name, block in blocks.items()
@@ -146,6 +161,8 @@ class OOFTable:
 
     def cross_fit(self, method: CombinerMethod) -> Predictions:
         """Predict each row by a combiner that was fitted on other rows."""
+        if method is AVERAGE:  # It reads no label.
+            return self.average()
         folds = self._covering_folds(_CROSS_FITTING_FOLDS)
         if not folds:  # With too few rows to split, only the plain average reads no label.
             task, weights = self.data.task, dict.fromkeys(self.blocks, 1 / len(self.blocks))
@@ -155,7 +172,7 @@ class OOFTable:
             )
         combined = np.empty(self.truth.shape)
         for train, test in folds:
-            combined[test] = self.fit(method, train).predict(self._blocks_of(test))
+            combined[test] = self.fit(method, train).predict(_RowsOf(self.blocks, test))
         return Predictions(combined)
 
     def score(self, predicted: Predictions, rows: Rows | None = None) -> float:
@@ -178,6 +195,10 @@ class OOFTable:
         """These rows, with their features only if the scorer may read them."""
         features = self.data.X if self.metric.may_read_features else None
         return replace(self.data, X=features).take(rows)
+
+    def of_all_rows(self, predicted: Predictions) -> CrossFitted:
+        """These predictions, in their places among the training rows."""
+        return CrossFitted.of(self._n_rows, self.rows, predicted.block, self.folds)
 
     def inner_folds(self, n_folds: int) -> list[Fold]:
         """Split the table's rows again. There are no folds if they are too few."""
@@ -205,21 +226,50 @@ class OOFTable:
             (self.data, predicted) if rows is None else (self.labels_of(rows), predicted.take(rows))
         )
 
-    def _blocks_of(self, rows: Any) -> dict[str, np.ndarray]:
-        return {name: block[rows] for name, block in self.blocks.items()}
-
     def _with(self, blocks: dict[str, np.ndarray], margins: set[str]) -> Self:
         table = copy.copy(self)
         table.blocks, table.margins, table._probabilities = blocks, margins, {}
         return table
 
 
+@dataclass(frozen=True, eq=False)
+class _RowsOf(Mapping[str, np.ndarray]):
+    """Some rows of each block, taken when it is asked for, so that they are never all held."""
+
+    blocks: Blocks
+    rows: Any
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        block = self.blocks[name]
+        # One column is gathered several times as fast without its second axis.
+        return block[:, 0][self.rows][:, None] if block.shape[1] == 1 else block[self.rows]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.blocks)
+
+    def __len__(self) -> int:
+        return len(self.blocks)
+
+
+def _sample(rows: Rows, count: float) -> Rows:
+    """In short runs, which memory gives up several times as fast as single rows."""
+    length = min(_RUN, 1 + int(count) // _MIN_RUNS)
+    runs = rows[: len(rows) // length * length].reshape(-1, length)
+    chosen = np.random.default_rng(0).choice(len(runs), max(1, int(count) // length), replace=False)
+    return runs[np.sort(chosen)].ravel()
+
+
 def column_names_for(task: Task, names: Iterable[str], taken: Iterable[str] = ()) -> list[str]:
     return unique_names((column for name in names for column in task.columns(name)), taken)
 
 
+def in_users_units(task: Task, block: np.ndarray) -> np.ndarray:
+    """A block of logs as the numbers themselves."""
+    return task.decide(block).reshape(block.shape) if isinstance(task, Regression) else block
+
+
 def prediction_frame(task: Task, blocks: Blocks, X: Any) -> pd.DataFrame:
     """Blocks side by side, in the target's units, labelled like the rows of `X`."""
-    shown = [task.decide(b) if isinstance(task, Regression) else b for b in blocks.values()]
+    shown = [in_users_units(task, block) for block in blocks.values()]
     columns = column_names_for(task, blocks)
-    return pd.DataFrame(np.column_stack(shown), columns=columns, index=row_labels(X))
+    return pd.DataFrame(np.vstack([each.T for each in shown]).T, row_labels(X), columns, copy=False)

@@ -13,8 +13,9 @@ import pandas as pd
 
 from outfold.core.estimates import Estimate
 from outfold.core.metrics import Metric
+from outfold.core.tasks import Classification
 from outfold.ensemble.combiners import Combiner
-from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.held_out import CrossFitted, HeldOut
 from outfold.ensemble.novelty import ScoreOnNew
 from outfold.execution.jobs import OUT_OF_TIME, MemberRun
 from outfold.tables.profile import Profile
@@ -86,6 +87,25 @@ class SearchResult:
     n_clean_rows: int
 
 
+@dataclass(frozen=True)
+class StackRecipe:
+    """What the clock and the scores decided for one of AutoStack's stacks.
+
+    `sizes` has, for each member, the limits at which time made it stop, and `repeats` its rounds
+    of folds. `seconds` is the budget that the table was read for. `stand_ins` are the learners
+    that were allowed for new entities and later dates.
+    """
+
+    sizes: dict[str, dict[str, float]]
+    repeats: dict[str, int]
+    n_folds: int
+    combiner: str
+    second_layer: bool
+    loss: str | None
+    seconds: float | None
+    stand_ins: list[str]
+
+
 @dataclass(frozen=True, eq=False)
 class FitResult:
     """Every fitted model has one, as `result_`.
@@ -111,6 +131,8 @@ class FitResult:
     quantiles: dict[float, "FitResult"] = field(default_factory=dict)
     targets: dict[Any, "FitResult"] = field(default_factory=dict)
     on_new: dict[Any, ScoreOnNew] = field(default_factory=dict)
+    cross_fitted: CrossFitted | None = None
+    recipe: StackRecipe | None = None
 
     @property
     def score(self) -> float:
@@ -151,6 +173,26 @@ class FitResult:
         assert self.oof is not None
         blocks = np.hsplit(self.oof.iloc[rows].to_numpy(dtype=float), len(self.oof_members))
         return dict(zip(self.oof_members, blocks, strict=True))
+
+    @property
+    def oof_prediction(self) -> pd.Series | pd.DataFrame:
+        """The stack's own, in the target's units. Of two classes, the second's probability."""
+        if self.targets:
+            return pd.concat({n: each.oof_prediction for n, each in self.targets.items()}, axis=1)
+        own, held = self.cross_fitted, self.held_out
+        if not own and held and self.oof is not None:  # Older files hold only these rows.
+            own = CrossFitted.of(len(self.oof), held.rows, held.block)
+        if not (own and self.metric and self.oof is not None):
+            raise AttributeError(
+                "This model has no honest score, and so no oof_prediction_. Get one from "
+                "`out_of_fold([model], X, y)`."
+            )
+        task, index = self.metric.task, self.oof.index
+        block = task.decide(own.block) if task.role == "regressor" else own.block
+        if task.width == 1:
+            return pd.Series(block.ravel(), index, name="stack", copy=True)
+        labels = task.classes if isinstance(task, Classification) else None
+        return pd.DataFrame(block, index, labels, copy=True)
 
     @cached_property
     def leaderboard(self) -> pd.DataFrame:

@@ -12,11 +12,13 @@ import numpy as np
 from outfold.core.decisions import Decision
 from outfold.core.tasks import Classification, Task
 from outfold.ensemble.combiners import Blocks, Combiner
+from outfold.ensemble.given import with_gaps_filled
 from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.novelty import STACK, Novelty, first_new
 from outfold.execution.predicting import PredictCall, predict_all
 from outfold.learners.encoding import TableEncoder
 from outfold.members.fitting import FittedMember
+from outfold.members.given import GivenPredictions
 from outfold.tables.containers import count_rows, to_pandas
 from outfold.tables.schema import Schema
 
@@ -84,8 +86,8 @@ class Stack:
         blocks = blocks_of(list(self.quantiles.values()), X, "predict")
         return np.sort(np.column_stack([self.task.decide(block) for block in blocks]), axis=1)
 
-    def member_blocks(self, X: Any) -> Blocks:
-        return self._blocks(self.members, X, self._encoded(X))
+    def member_blocks(self, X: Any, names: Collection[str] = ()) -> Blocks:
+        return self._blocks(names or self.members, X, self._encoded(X))
 
     def rival_block(self, rival: Rival, X: Any) -> np.ndarray:
         assert rival.combiner
@@ -95,8 +97,15 @@ class Stack:
     @property
     def has_users_members(self) -> bool:
         """Such members get every column of the table, as it is."""
-        is_ours = all(models[0].reads_encoded for models in self.members.values())
-        return not is_ours or any(each.has_users_members for each in self.quantiles.values())
+        stacks = self, *self.quantiles.values()
+        return any(models[0].is_users for stack in stacks for models in stack.members.values())
+
+    @property
+    def given_columns(self) -> list[Any]:
+        """The columns that hold the predictions of members in use."""
+        stacks = self, *self.quantiles.values()
+        used = (stack.members[name][0] for stack in stacks for name in stack.combiner.members)
+        return [c for each in used if isinstance(each, GivenPredictions) for c in each.columns]
 
     def _encoded(self, X: Any) -> Any:
         is_read = any(models[0].reads_encoded for models in self.members.values())
@@ -162,6 +171,10 @@ class TargetStacks:
     def has_users_members(self) -> bool:
         return any(stack.has_users_members for stack in self.stacks.values())
 
+    @property
+    def given_columns(self) -> list[Any]:
+        return []
+
 
 def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
     """The output of stacks that share an encoder, which then runs once."""
@@ -171,6 +184,8 @@ def blocks_of(stacks: list[Stack], X: Any, method: str) -> list[np.ndarray]:
     for stack in stacks:
         combiner, encoded = stack.combiner, stack._encoded(X) if encoded is None else encoded
         members = stack._blocks(combiner.members, X, encoded)
+        if stack.given_columns:
+            combiner, members = with_gaps_filled(combiner, members)
         block = combiner.predict(members, encoded if combiner.has_second_layer else X, method)
         block = stack._for_new_rows(block, X, encoded)
         block = stack.known_rows.apply(block, X, encoded) if stack.known_rows else block

@@ -74,24 +74,33 @@ class Priority:
     `share` is its part of the time, relative to those that run beside it. Runs that are not in
     the `first_wave` follow while time lasts, by the weight that they may expect: their own
     `promise`, plus that of the member that they are a `variant_of`, with all its variants.
+    `repeats` are the rounds of folds that it gets where there is no budget to spend.
     """
 
     share: float = 1.0
     first_wave: bool = True
     variant_of: str | None = None
     promise: float = 0.45
+    repeats: int = 1
 
 
-def affordable_folds(data: Dataset, cpu_seconds: float, seed: int) -> tuple[list[Fold], list[str]]:
-    """Folds of an encoded table that fit the budget, and notes on any corner that was cut."""
+def affordable_folds(data: Dataset, cpu_seconds: float, covers_all: bool = False) -> int:
+    """How many folds of an encoded table fit the budget. 1 is a single split."""
     table = data.X
     cells = len(table) * (min(table.shape[1], BoostedTrees.max_columns) + 10)
     cells += 0 if table.words is None else table.words.nnz / 8
     seconds_per_fit = _FIT_SECONDS + _FIT_SECONDS_PER_CELL * cells * data.task.width**0.5
     fits = cpu_seconds / (_LEARNERS_WORTH_HAVING * seconds_per_fit)
-    if fits >= _SINGLE_SPLIT_FITS or len(data) < _SINGLE_SPLIT_ROWS:
-        # The square root shares more time between more folds and longer fits.
-        n_folds = min(round(np.clip(2 * fits**0.5, _MIN_FOLDS, _MAX_FOLDS)), max_folds(data))
+    if fits < _SINGLE_SPLIT_FITS and len(data) >= _SINGLE_SPLIT_ROWS and not covers_all:
+        return 1
+    # The square root shares more time between more folds and longer fits.
+    return round(np.clip(2 * fits**0.5, _MIN_FOLDS, _MAX_FOLDS))
+
+
+def own_folds(data: Dataset, n_folds: int, seed: int) -> tuple[list[Fold], list[str]]:
+    """So many folds, if the rows allow, and a note if that is a single split."""
+    if n_folds > 1:
+        n_folds = min(n_folds, max_folds(data))
         if data.groups is not None and n_folds > 2:  # Stopping is judged by a fold's other groups.
             n_folds = min(n_folds, max(2, len(pd.unique(data.groups)) // 3))
         if n_folds < 2:
@@ -128,8 +137,8 @@ class AutoPolicy:
         return _PART_WORTH_A_NOTE * self._seconds < left < np.inf
 
     def __post_init__(self) -> None:
-        first = next(iter(self.priorities))
-        self._n_folds, self._looks_forward = len(first.folds), first.data.times is not None
+        self._n_folds = max((len(run.folds) for run in self.priorities), default=1)
+        self._looks_forward = any(run.data.times is not None for run in self.priorities)
         self._members_end, self._layer_seconds = self.budget.deadline, 0.0
         self._seconds = self.budget.seconds_until(self.budget.deadline)
         self._known_weights: dict[object, Mapping[str, float]] = {}
@@ -185,10 +194,14 @@ class AutoPolicy:
 
         A row's OOF value becomes the mean over the repeats.
         """
-        if self._looks_forward or self._n_folds == 1 or self.budget.deadline == np.inf:
+        if self._looks_forward or self._n_folds == 1:
             return
         runs, end = [r for r in self._useful() if r.member.is_built_in], self._end_before_refits()
         for repeat in range(1, _MAX_FOLD_MODELS // self._n_folds if runs else 0):
+            if end == np.inf and not (
+                runs := [r for r in runs if repeat < self.priorities[r].repeats]
+            ):
+                return
             available, requests = self.budget.cpu_seconds_until(end), []
             folds = split(runs[0].data, self._n_folds, seed + repeat)
             for run in runs:
@@ -335,9 +348,16 @@ class AutoPolicy:
                 self.unfinished[run] = OUT_OF_TIME
         tried = [run for run in tried if run not in self.unfinished]
         weights, kept = self._weights(self.complete + tried), {}
+        # Predictions that the user gave may outweigh them all, and yet one must be completed.
+        first = (
+            None
+            if self.complete
+            else max(tried, key=lambda r: weights.get(r.name, 0.0), default=None)
+        )
         for run in tried:
             weight = weights.get(run.name, 0.0)
-            if weight < _LIGHT_WEIGHT and costs[run] > _MAX_PART_FOR_LIGHT_RUN * available:
+            is_light = weight < _LIGHT_WEIGHT and run is not first
+            if is_light and costs[run] > _MAX_PART_FOR_LIGHT_RUN * available:
                 self.unfinished[run] = "dropped after one fold"
             else:
                 kept[run] = shares[run] * (0.5 + weight)

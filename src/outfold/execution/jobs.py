@@ -77,6 +77,7 @@ class Outcome:
     test_predictions: np.ndarray | None = None
     stop: Stop | None = None
     note: str = ""
+    sizes: dict[str, float] | None = None
     failure: Failure | None = None
     warnings: list[tuple[type[Warning], str]] = field(default_factory=list)
     # For the cache: the files that the fit only wrote, and the state of others that it names.
@@ -114,8 +115,9 @@ def run_job(job: Job, data: Dataset, threads: int) -> Outcome:
 
 def _fit_and_predict(job: Job, data: Dataset, threads: int) -> Outcome:
     data = job.view(data) if job.view else data
-    model, stop, block, note = job.member.fit(data, job.train, job.test, threads, job.allowance)
-    outcome = Outcome(model=model if job.keep_model else None, stop=stop, note=note)
+    fitted = job.member.fit(data, job.train, job.test, threads, job.allowance)
+    model, stop, block, note, sizes = fitted
+    outcome = Outcome(model=model if job.keep_model else None, stop=stop, note=note, sizes=sizes)
     if job.test is not None:
         outcome.predictions = model.predict(take_rows(data.X, job.test)) if block is None else block
         if data.X_test is not None:
@@ -234,6 +236,15 @@ class MemberRun:
 
     def models(self) -> list[FittedMember]:
         return [outcome.model for outcome in self.final_outcomes() if outcome.model]
+
+    def sizes(self) -> dict[str, float]:
+        """What time made its folds cut short: the upper quartile, so that hardly any did more."""
+        folds = [outcome.sizes or {} for outcome in self._fold_outcomes()]
+        sizes = {
+            name: sorted(each.get(name, np.inf) for each in folds)[3 * len(folds) // 4]
+            for name in sorted(set().union(*folds))
+        }
+        return {name: round(size) for name, size in sizes.items() if size < np.inf}
 
     def _fold_outcomes(self) -> list[Outcome]:
         return [self.outcomes[n] for n in range(len(self.folds)) if n in self.outcomes]

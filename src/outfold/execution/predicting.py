@@ -20,7 +20,7 @@ _PIECE_ROWS = 2000
 
 @dataclass(frozen=True, eq=False)
 class PredictCall:
-    """One model on one table. A user's estimator gets a copy, since it may write into it."""
+    """One model on one table."""
 
     model: FittedMember
     X: Any
@@ -36,7 +36,7 @@ class PredictCall:
 
     def block(self, rows: Rows | None = None) -> np.ndarray:
         if rows is None:
-            X = self.X if self.model.reads_encoded else copy_rows(self.X)
+            X = copy_rows(self.X) if self.model.is_users else self.X
         else:
             X = take_rows(self.X, rows)
         try:

@@ -1,5 +1,6 @@
 """`evaluate`: a fitted stack beside the simpler models that it has to beat, on test rows."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,6 +60,7 @@ def evaluate(model: Any, X: Any, y: Any, sample_weight: Any = None) -> pd.DataFr
         ['About 100% of the test rows are also training rows, ...']
     """
     check_is_fitted(model)
+    X = model._conform(X) if isinstance(X, Mapping) and isinstance(model, StackModel) else X
     check_aligned(X, y=y, sample_weight=sample_weight)
     result = result_of(model)
     if result.targets:

@@ -1,7 +1,7 @@
 """What the built-in learners share: standardised targets, sampling of large tables, stopping."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -72,10 +72,14 @@ class Learner(ABC):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LearnerMember(Member):
-    """A built-in learner as a member. Given `stop_at`, it trains to there with no validation."""
+    """A built-in learner as a member. Given `stop_at`, it trains to there with no validation.
+
+    `limits` are a recipe's: see `Timer`.
+    """
 
     objective: Objective
     stop_at: float | None = None
+    limits: dict[str, float] = field(default_factory=dict)
 
     is_built_in: ClassVar[bool] = True
 
@@ -89,7 +93,7 @@ class LearnerMember(Member):
         self, data: Dataset, train: Rows, test: Rows | None, threads: int, seconds: float | None
     ) -> Fitted:
         """The labels of the `test` rows only choose when to stop, and do not flatter them."""
-        learner, timer, stop_at = self.estimator, Timer(seconds), self.stop_at
+        learner, timer, stop_at = self.estimator, Timer(seconds, self.limits), self.stop_at
         counted = train[data.row_weights[train] > 0]
         training, validation = data.take(counted if len(counted) else train), None
         if learner.stops_early and stop_at is None:
@@ -106,7 +110,7 @@ class LearnerMember(Member):
             centre, spread = objective.standardisation(y, training.row_weights)
             bounds = _possible_range(training, objective)
         rows = _sample(training, self.seed, objective, centre, spread)
-        rows, columns, note = self._within_capacity(rows, seconds)
+        rows, columns, note = self._within_capacity(rows, seconds, timer)
         formulas = find_formulas(rows, learner.formulas, timer)
         rows, checks = rows.with_columns(formulas), None
         if validation:
@@ -126,7 +130,7 @@ class LearnerMember(Member):
         if checks and test is not None and len(checks) == len(test):
             predictions = model.block_of(stopping.held_out, checks.table.exposure)
         stop: Stop | None = (stopping.position, {}) if learner.stops_early else None
-        return Fitted(model, stop, predictions, note)
+        return Fitted(model, stop, predictions, note, timer.sizes)
 
     def for_fold(self, fold: int) -> Self:
         """Fold models are averaged, which gains more if their seeds differ."""
@@ -136,7 +140,7 @@ class LearnerMember(Member):
         return replace(self, stop_at=stop[0])
 
     def _within_capacity(
-        self, rows: Sample, seconds: float | None
+        self, rows: Sample, seconds: float | None, timer: Timer
     ) -> tuple[Sample, ColumnSelection | None, str]:
         """The rows and columns that memory and time allow, and a note if those are not all."""
         learner, width, columns = self.estimator, rows.table.shape[1], None
@@ -144,9 +148,10 @@ class LearnerMember(Member):
             columns = ColumnSelection.fit(
                 rows.table, rows.linear_truth, rows.weights, learner.max_columns
             )
-        cells = min(learner.max_cells, learner.cells_per_second * (seconds or np.inf))
         row_cells = min(width, learner.max_columns) + 2 * rows.truth.shape[1]
-        kept = rows.subsample(int(max(cells, _CELLS_ALWAYS_KEPT) / row_cells))
+        cells = max(learner.cells_per_second * (seconds or np.inf), _CELLS_ALWAYS_KEPT)
+        wanted = min(len(rows), learner.max_cells / row_cells)
+        kept = rows.subsample(int(timer.size("rows", cells / row_cells, wanted)))
         notes = [f"{len(kept) / len(rows):.0%} of its training rows"] * (len(kept) < len(rows))
         notes += [f"the {learner.max_columns:,} most promising columns"] * bool(columns)
         return kept.with_columns(columns), columns, " and ".join(notes)

@@ -110,6 +110,7 @@ def boost(
         each = (time.perf_counter() - started) / rounds
         # A little is kept back, to store the trees.
         affordable = (timer.left() - 0.08 * each * rounds) / (1.08 * each)
+        affordable = timer.size("rounds", rounds + affordable) - rounds
         if rounds % _CHECK_EVERY and affordable > 1:
             continue
         if stopping.improves(path, _validation_output(booster, stopping)):

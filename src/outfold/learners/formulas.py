@@ -28,7 +28,7 @@ def find_formulas(rows: Sample, rounds: int, timer: Timer) -> Formulas | None:
         return None
     sample, rng = rows.subsample(_BOOSTER_ROWS), np.random.default_rng(rows.seed)
     found = Formulas(np.empty((0, 3), dtype=int))
-    for number, _ in enumerate(timer.steps(rounds, _PART_OF_TIME)):
+    for number, _ in enumerate(timer.steps("formula rounds", rounds, _PART_OF_TIME)):
         table = found.apply(sample.table)
         matrix = np.concatenate([table.numbers, table.levels], axis=1, dtype=np.float32)
         booster, usable = small_booster(matrix, sample, []), _usable_numbers(table)

@@ -58,11 +58,12 @@ class GaussianProcess(KernelLearner):
         n_classes = rows.truth.shape[1]
         if not 1 < n_classes <= _MAX_SEPARATE_CLASSES:
             return super().train(rows, stopping, timer)
-        affordable = min(len(rows), timer.left() / (n_classes * _LEAST_SECONDS_PER_ROW))
+        affordable = timer.left() / (n_classes * _LEAST_SECONDS_PER_ROW)
+        affordable = timer.size("rows for each class", affordable, len(rows))
         rows, parts = rows.subsample(int(max(self.batch, affordable))), []
         for number in range(n_classes):
             own = replace(rows, truth=rows.truth[:, [number]])
-            parts.append(super().train(own, stopping, Timer(timer.left() / (n_classes - number))))
+            parts.append(super().train(own, stopping, timer.part(1 / (n_classes - number))))
         return OneAgainstRest(parts)
 
     def covariance(
@@ -75,7 +76,7 @@ class GaussianProcess(KernelLearner):
         size = int(self.batch * np.clip((n_rows / 2500) ** 0.3, 1, 1.6))
         size = n_rows if n_rows < 1.3 * size else size
         part = _PART_FOR_SCALES_OF_FEW_ROWS if n_rows < _FEW_ROWS else _PART_FOR_SCALES
-        for step, progress in enumerate(timer.steps(self.steps, part)):
+        for step, progress in enumerate(timer.steps("steps", self.steps, part)):
             # Random rows show the trends, and near ones the detail that all the rows will show.
             at = rng.permutation(n_rows)[: size * _NEAR_POOL if step % 2 else size]
             if len(at) > size:

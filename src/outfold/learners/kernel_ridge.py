@@ -69,7 +69,9 @@ class KernelRidge(KernelLearner):
         rng = np.random.default_rng(rows.seed)
         everything = np.arange(len(rows))
         fit_rows, test_rows = rows.inner_folds[-1] if rows.inner_folds else (everything,) * 2
-        n_rows = int(min(self.metric_rows, 1100 * max(timer.left(), 0.02) ** 0.5))
+        n_rows = int(
+            timer.size("metric rows", 1100 * max(timer.left(), 0.02) ** 0.5, self.metric_rows)
+        )
         fit_rows, test_rows = rng.permutation(fit_rows)[:n_rows], rng.permutation(test_rows)[:1000]
         sample, weights = inputs[fit_rows], rows.weights[fit_rows]
 

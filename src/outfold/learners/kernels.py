@@ -99,7 +99,8 @@ def _slabs(
     """
     start, seconds_per_cell = 0, _SECONDS_PER_CELL
     while n_left := len(order) - start:
-        affordable = np.clip(timer.left() / (n_left * seconds_per_cell), _MIN_REGION_ROWS, max_rows)
+        affordable = max(timer.left() / (n_left * seconds_per_cell), _MIN_REGION_ROWS)
+        affordable = timer.size("slab rows", affordable, max_rows)
         size, began = ceil(n_left / ceil(n_left / affordable)), time.perf_counter()
         cuts += [start] if start else []
         yield rng.permutation(order[max(0, start - size // 10) : start + size + size // 10])

@@ -125,7 +125,7 @@ class NeuralNet(Learner):
         # The share of the time that a check takes. As much is kept back for the last.
         cost = min(0.5, (time.perf_counter() - began) / seconds)
         next_check = max(self.first_check, _TRAINING_FOR_A_CHECK * cost)
-        steps = timer.steps(self.epochs * max(len(train) // size, 4), 1 - cost)
+        steps = timer.steps("steps", self.epochs * max(len(train) // size, 4), 1 - cost)
         batches = _batches(len(train), size, rng)
         for step, (progress, batch) in enumerate(zip(steps, batches, strict=False), start=1):
             output = network.forward(jitter(inputs[batch]), masks())

@@ -1,7 +1,8 @@
 """What a learner is given to train with: its rows, a rule for stopping, and a timer."""
 
+import copy
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Protocol, Self
@@ -183,19 +184,40 @@ def _parts(validation: Sample) -> np.ndarray:
 
 
 class Timer:
-    """Tells how many of a fit's seconds are left. Given None, time never runs out."""
+    """Tells how many of a fit's seconds are left. Given None, time never runs out.
 
-    def __init__(self, seconds: float | None) -> None:
+    `sizes` collects what time made a fit cut short, by name. Given those as `limits`, and no
+    seconds, another fit does as much work on any machine.
+    """
+
+    def __init__(self, seconds: float | None, limits: Mapping[str, float] | None = None) -> None:
         self.end = np.inf if seconds is None else time.perf_counter() + seconds
+        self.limits, self.sizes = limits or {}, dict[str, float]()
 
     def left(self) -> float:
         return self.end - time.perf_counter()
 
-    def steps(self, n_steps: int, part: float = 1.0) -> Iterator[float]:
+    def part(self, share: float) -> Self:
+        """A timer for this share of the seconds that are left. It adds to the same `sizes`."""
+        timer = copy.copy(self)
+        timer.end = time.perf_counter() + share * self.left()
+        return timer
+
+    def size(self, name: str, affordable: float, wanted: float = np.inf) -> float:
+        """As much of what is `wanted` as time and the limits allow."""
+        size = float(min(wanted, affordable, self.limits.get(name, np.inf)))
+        if size < wanted:
+            self.sizes[name] = size
+        return size
+
+    def steps(self, name: str, n_steps: int, part: float = 1.0) -> Iterator[float]:
         """The share done at each step, up to 1: of `n_steps`, or of this `part` of the time."""
         started, seconds = time.perf_counter(), part * max(self.left(), 1e-3)
+        n_steps = max(1, round(self.size(name, np.inf, n_steps)))
         for step in range(1, n_steps + 1):
             progress = max(step / n_steps, (time.perf_counter() - started) / seconds)
+            if progress > step / n_steps:
+                self.sizes[name] = step / min(progress, 1.0)
             yield min(progress, 1.0)
             if progress >= 1:
                 return

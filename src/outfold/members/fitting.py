@@ -41,6 +41,8 @@ class FittedMember(ABC):
 
     # Whether it is given the encoder's output, in place of the user's table.
     reads_encoded: ClassVar[bool] = False
+    # A user's own estimator gets a copy of the whole table, since it may write into it.
+    is_users: ClassVar[bool] = False
 
     @abstractmethod
     def predict(self, X: Any, method: str | None = None) -> np.ndarray:
@@ -76,6 +78,8 @@ class FittedEstimator(FittedMember):
     classes: Any = None
     coded: bool = False
     kernel_columns: Rows | None = None
+
+    is_users: ClassVar[bool] = True
 
     def predict(self, X: Any, method: str | None = None) -> np.ndarray:
         method = method or self.method

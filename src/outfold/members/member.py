@@ -33,13 +33,14 @@ class Fitted(NamedTuple):
     """What one fit of a member gives.
 
     `predictions` are those for the test rows, where the fit itself made them. `note` names any
-    part of the table that it went without.
+    part of the table that it went without, and `sizes` what time made it cut short.
     """
 
     model: FittedMember
     stop: Stop | None = None
     predictions: np.ndarray | None = None
     note: str = ""
+    sizes: dict[str, float] | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -125,7 +125,8 @@ def _columns_in_use(reported: ReportedModel, X: Any) -> Rows:
         return np.arange(X.shape[1])
     stack, frame = reported.stack, to_pandas(X)
     # A user's own member gets every column.
-    unread = reported.result.profile.left_out if stack and not stack.has_users_members else {}
+    left_out = reported.result.profile.left_out if stack and not stack.has_users_members else {}
+    unread = left_out.keys() - (stack.given_columns if stack else ())
     return np.flatnonzero([name not in unread and _varies(each) for name, each in frame.items()])
 
 

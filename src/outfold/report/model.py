@@ -43,8 +43,8 @@ class ReportedModel:
     def of(cls, model: Any) -> Self:
         if not isinstance(model, StackModel | GraphPipeline):
             raise TypeError(
-                "A report is for a fitted AutoStack, StackSearch, Stacker or GraphPipeline, not "
-                f"for {type(model).__name__!r}. To use a model file, `load` it first."
+                "A report is for a fitted AutoStack, Blend, StackSearch, Stacker or GraphPipeline, "
+                f"not for {type(model).__name__!r}. To use a model file, `load` it first."
             )
         check_is_fitted(model)
         if not (model.result_.metric and hasattr(model, "predict")):

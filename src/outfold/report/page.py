@@ -38,7 +38,7 @@ def write_report(
     An AutoStack of several targets gets one report after another, on the same page.
 
     Args:
-        model: A fitted AutoStack, StackSearch, Stacker or GraphPipeline.
+        model: A fitted AutoStack, Blend, StackSearch, Stacker or GraphPipeline.
         path: The file to write. One that exists is replaced only by a complete page.
         X_test, y_test: Rows that the model was not trained on. Without them, the page shows
             what the fit itself measured, and says which sections need them.

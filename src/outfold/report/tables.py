@@ -7,6 +7,7 @@ import pandas as pd
 
 from outfold.core.links import LINKS
 from outfold.core.metrics import Metric
+from outfold.ensemble.combiners import Blend
 from outfold.report.model import ReportedModel, ScoredRows, measured
 from outfold.report.verdict import training_basis
 from outfold.tables.reading import ColumnFormat
@@ -94,7 +95,7 @@ def meta_paths(reported: ReportedModel) -> list[MetaPath]:
 
 def blend_steps(reported: ReportedModel, rows: ScoredRows | None) -> list[Addition]:
     """The score of the weighted average as members join it, the heaviest first."""
-    if rows is None or reported.is_graph:
+    if rows is None or not isinstance(reported.stack and reported.stack.combiner, Blend):
         return []
     weights = pd.Series({n: each.weight for n, each in reported.result.scored_members.items()})
     weights = weights[weights > 0].sort_values(ascending=False, kind="stable")

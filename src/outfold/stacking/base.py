@@ -91,15 +91,14 @@ class Model(SchemaMixin, BaseEstimator):
         blank = copy.copy(self)
         blank.__dict__.update(dict.fromkeys(parameters))
         cloned = BaseEstimator.__sklearn_clone__(blank)
-        vars(cloned).update(
-            clone_estimator(parameters | {"client": None}), client=parameters["client"]
-        )
+        shared = {name: parameters.pop(name) for name in parameters.keys() & {"client"}}
+        vars(cloned).update(clone_estimator(parameters), **shared)
         return cloned
 
     def __getstate__(self) -> dict[str, Any]:
         """A connection cannot be copied. A scheduler's address can."""
         state = super().__getstate__()
-        return state if isinstance(state["client"], str) else state | {"client": None}
+        return state if isinstance(state.get("client", ""), str) else state | {"client": None}
 
     def _store(self, arguments: dict[str, Any]) -> None:
         """Keep a constructor's `locals()`, for twins whose signatures differ by one parameter."""
@@ -109,7 +108,7 @@ class Model(SchemaMixin, BaseEstimator):
 
     def _named_models(self) -> dict[str, Any]:
         try:
-            return dict(named_models(getattr(self, self._models_parameter)))
+            return dict(named_models(getattr(self, self._models_parameter, None)))
         except TypeError:  # Parameters are checked by `fit`, as scikit-learn asks.
             return {}
 
@@ -121,6 +120,7 @@ class StackModel(DrawingMixin, Model):
     stack_: Stack
     leaderboard_ = from_result("leaderboard")
     oof_ = from_result("oof")
+    oof_prediction_ = from_result("oof_prediction")
 
     def predict(self, X: Any) -> np.ndarray:
         """Predict the target, in its own units or labels."""

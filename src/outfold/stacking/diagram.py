@@ -62,17 +62,19 @@ def stack_diagram(
             for n, name in enumerate(stack.stacks)
         ]
         return [FEATURES, *tops], [Edge(FEATURES.key, top.key) for top in tops]
-    weights: dict[str, float] = {}
+    weights, top = dict[str, float](), "weighted average"
     if isinstance(stack, Stack):
         combiner = stack.combiner
         weights, blender, passthrough = combiner.weights, combiner.estimator, combiner.passthrough
+        top = combiner.title
         details = {name: stack.members[name][0].label for name in weights or stack.members}
     elif isinstance(stack, Mapping):
         details = {name: class_name(model) for name, model in stack.items()}
     else:
         details = dict.fromkeys(stack, "")
 
-    top = "weighted average" if blender is None else class_name(blender)
+    if blender is not None:
+        top = class_name(blender)
     members = [Box(name, name, detail, "member") for name, detail in details.items()]
     edges = [Edge(FEATURES.key, name) for name in details]
     edges += [Edge(name, _TOP, f"{weights[name]:.1%}" if weights else "") for name in details]

@@ -12,6 +12,7 @@ from outfold.core.dataset import Dataset
 from outfold.core.decisions import Decision
 from outfold.ensemble.choosing import choose_weights, scorable
 from outfold.ensemble.combiners import Combiner
+from outfold.ensemble.held_out import CrossFitted
 from outfold.ensemble.meta_model import (
     MetaInput,
     MetaModel,
@@ -81,9 +82,9 @@ class _Stacker(TransformerMixin, StackModel):
         with Pool.of(self, data.X) as pool:
             if blender:
                 table, combiner, entry = self._fit_meta_model(blender, runs, table, pool)
-                decision = None
+                decision, own = None, None
             else:
-                table, combiner, entry, decision = self._fit_blend(runs, table, pool)
+                table, combiner, entry, decision, own = self._fit_blend(runs, table, pool)
 
         fitted = {run.name: run for run in runs if not run.failure}
         models = {name: fitted[name].models() for name in combiner.members}
@@ -94,7 +95,9 @@ class _Stacker(TransformerMixin, StackModel):
         )
         oof = prediction_frame(data.task, {name: run.oof() for name, run in fitted.items()}, X)
         self.stack_ = Stack(data.task, schema, models, combiner, decision, n_jobs=self.n_jobs)
-        self.result_ = FitResult(profile, table.metric, entries, oof, list(fitted))
+        self.result_ = FitResult(
+            profile, table.metric, entries, oof, list(fitted), cross_fitted=own
+        )
         return self
 
     @as_guest
@@ -136,7 +139,7 @@ class _Stacker(TransformerMixin, StackModel):
 
     def _fit_blend(
         self, runs: list[MemberRun], table: OOFTable, pool: Pool
-    ) -> tuple[OOFTable, Combiner, Entry, Decision | None]:
+    ) -> tuple[OOFTable, Combiner, Entry, Decision | None, CrossFitted]:
         """Fit the weights and any decision, and refit only the members that got any."""
         pool.run(folds_and_refits(pool.cores, self.on_error, folds=runs))
         while True:
@@ -148,7 +151,8 @@ class _Stacker(TransformerMixin, StackModel):
             pool.run(folds_and_refits(pool.cores, self.on_error, refits=used))
             if not any(run.failure for run in used):  # Or else blend again without it.
                 entry = Entry("blend", deciding.score(choice.predicted), weight=1.0)
-                return table, choice.combiner, entry, deciding.decision(choice.predicted)
+                decision = deciding.decision(choice.predicted)
+                return table, choice.combiner, entry, decision, table.of_all_rows(choice.predicted)
 
     def _fit_meta_model(
         self, blender: Member, runs: list[MemberRun], table: OOFTable, pool: Pool
@@ -218,6 +222,7 @@ class StackerRegressor(StackRegressor, _Stacker):
 
     Attributes:
         oof_: A frame of the members' OOF predictions, in the order of the training rows.
+        oof_prediction_: The default blender's own cross-fitted prediction for each of them.
         covered_: True for the training rows that some fold predicts.
         leaderboard_: The score, weight, time and status of the stack and of each member.
 

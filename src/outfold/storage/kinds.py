@@ -9,11 +9,20 @@ from outfold.core.folds import ForwardSplit
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification, Multilabel, Regression
 from outfold.ensemble.combiners import Blend, Calibration, CorrectedBlend
-from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.held_out import CrossFitted, HeldOut
 from outfold.ensemble.known_rows import KnownRows
+from outfold.ensemble.linear_stack import LinearStack
 from outfold.ensemble.meta_model import MetaInput, MetaModel
 from outfold.ensemble.novelty import Novelty, ScoreOnNew
-from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchResult, SearchStep
+from outfold.ensemble.rank_average import RankBlend
+from outfold.ensemble.result import (
+    Entry,
+    FitResult,
+    RankedMetaModel,
+    SearchResult,
+    SearchStep,
+    StackRecipe,
+)
 from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.embeddings import Embedding, TextModel
@@ -37,7 +46,9 @@ from outfold.learners.predictors import (
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
 from outfold.learners.training import ColumnSelection
 from outfold.members.fitting import FittedEstimator, OneClass
+from outfold.members.given import GivenPredictions
 from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.blend import BlendClassifier, BlendRegressor
 from outfold.stacking.graph.base import OutSamplerTransformer
 from outfold.stacking.graph.fitted import FittedNode
 from outfold.stacking.graph.pipeline import GraphPipeline
@@ -82,7 +93,10 @@ _PREDICTORS = {
     "neighbours": Neighbours,
     "estimator": FittedEstimator,
     "one class": OneClass,
+    "given predictions": GivenPredictions,
     "blend": Blend,
+    "rank blend": RankBlend,
+    "linear stack": LinearStack,
     "corrected blend": CorrectedBlend,
     "calibration": Calibration,
     "meta model": MetaModel,
@@ -107,6 +121,8 @@ _RESULTS = {
     "metric": Metric,
     "leaderboard entry": Entry,
     "held-out rows": HeldOut,
+    "cross-fitted rows": CrossFitted,
+    "recipe": StackRecipe,
     "score on new": ScoreOnNew,
     "search": SearchResult,
     "ranked meta model": RankedMetaModel,
@@ -122,6 +138,8 @@ _RESULTS = {
 _ESTIMATORS = {
     "AutoStackClassifier": AutoStackClassifier,
     "AutoStackRegressor": AutoStackRegressor,
+    "BlendClassifier": BlendClassifier,
+    "BlendRegressor": BlendRegressor,
     "StackSearchClassifier": StackSearchClassifier,
     "StackSearchRegressor": StackSearchRegressor,
     "StackerClassifier": StackerClassifier,

@@ -21,6 +21,7 @@ from outfold.tables.reading.formats import read_column
 from outfold.tables.reading.notation import WAY_NAMES, Way
 from outfold.tables.spreads import Spreads, telling_columns
 
+A_MEMBER = "a member, not a feature"
 _MAX_TARGETS_CHECKED = 10
 _WATCHED_ROWS, _MIN_WATCHED_ROWS, _MAX_WATCHED_LEVELS = 200, 10, 9
 _COUNTED = ("category", "boolean")
@@ -100,13 +101,16 @@ class Profile:
         time_column: Any = None,
         kept: Collection[Any] = (),
         seconds: float | None = None,
+        predictions: Collection[Any] = (),
     ) -> Self:
         """For the built-in learners, who have `seconds`. `kinds` and `kept` are as for `survey`."""
         labels, kept, names = Target.of(target, classes), [*kept, time_column], list(frame.columns)
+        frame = frame.drop(columns=list(predictions)) if predictions else frame
+        kinds = {name: kind for name, kind in kinds.items() if name not in predictions}
         if surplus := surplus_columns(frame, labels, seconds, {*kinds, *kept}):
             frame = frame.drop(columns=surplus)
         formats, left_out = survey(frame, kinds, kept, labels)
-        left_out |= dict.fromkeys(surplus, NO_TIME)
+        left_out |= dict.fromkeys(surplus, NO_TIME) | dict.fromkeys(predictions, A_MEMBER)
         profile = cls._of(frame.infer_objects(), formats, target, classes, time_column)
         return replace(profile, left_out=left_out, is_parsed=True, names=names)
 

@@ -16,6 +16,7 @@ from outfold.tables.reading.cells import cell_text
 from outfold.tables.reading.numbers import NUMBER
 from outfold.tables.text import TEXT
 
+TABLE_ENDINGS = (".csv", ".tsv", ".parquet")
 _FORMULA = r"^(\s*[=+\-@]|\t)"
 
 
@@ -31,8 +32,11 @@ def check_writable(path: Path, inputs: Iterable[Path] = ()) -> None:
         raise PermissionError(f"Cannot write {path}: permission denied.")
 
 
-def check_ending(flag: str, path: Path, *endings: str) -> None:
+def check_output(flag: str, path: Path | None, inputs: Iterable[Path], *endings: str) -> None:
     """A file's name must tell what it holds, or a slip could replace a file of another kind."""
+    if path is None:
+        return
+    check_writable(path, inputs)
     is_stream = path.exists() and not path.is_file()
     if path.suffix.lower() not in endings and not is_stream:
         raise ValueError(f"{flag} cannot write {path}. End the name in {' or '.join(endings)}.")
@@ -57,6 +61,23 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def write_table(
+    pieces: Iterable[pd.DataFrame],
+    path: Path,
+    encoding: str = "utf-8",
+    separator: str = ",",
+    decimal: str = ".",
+) -> None:
+    """In the format that the name ends in. The other arguments are for text."""
+    suffix = path.suffix.lower()
+    with replacing(path) as draft:
+        if suffix == ".parquet":
+            write_parquet(pieces, draft)
+        else:
+            with draft.open("w", encoding=encoding, newline="") as file:
+                write_text(pieces, file, "\t" if suffix == ".tsv" else separator, decimal)
 
 
 def write_text(

@@ -37,7 +37,7 @@ class Constraints:
         if own.columns and has_extras:
             raise ValueError(
                 "Your own models cannot be held to an exposure or to monotone columns. "
-                "Leave `extra_models` out."
+                "Leave `extra_models` and `prediction_columns` out."
             )
         if own.monotone and classes_compete(metric.task):
             raise ValueError("monotone is for a number or two classes, not for more classes.")

@@ -8,22 +8,25 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import clone
+from sklearn.base import TransformerMixin, clone
 from sklearn.utils import Tags, check_array
 
 from outfold.core.dataset import Dataset, target_columns
 from outfold.core.folds import draw_folds, with_time_order
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Multilabel, Regression, is_binary
-from outfold.ensemble.result import FitResult, result_of_targets
+from outfold.ensemble.given import GivenMembers
+from outfold.ensemble.oof_table import column_names_for, in_users_units
+from outfold.ensemble.result import FitResult, StackRecipe, result_of_targets
 from outfold.ensemble.stack import Stack, TargetStacks
-from outfold.execution.auto_policy import affordable_folds
+from outfold.execution.auto_policy import affordable_folds, own_folds
 from outfold.execution.jobs import check_on_error
 from outfold.execution.pool import Pool
 from outfold.guest import as_guest
 from outfold.learners.embeddings import TextModel
 from outfold.learners.encoding import TableEncoder
 from outfold.learners.portfolio import RECIPES
+from outfold.members.given import columns_by_member, require_every_class
 from outfold.members.member import active_models, as_seed
 from outfold.stacking.auto.constraints import Constraints
 from outfold.stacking.auto.training import AutoTraining
@@ -36,9 +39,9 @@ from outfold.stacking.base import (
     parts_of,
 )
 from outfold.tables.affordable import NO_TIME, max_text_length
-from outfold.tables.containers import column_names, is_frame, row_labels, to_pandas
+from outfold.tables.containers import column_names, is_frame, row_labels, table_like, to_pandas
 from outfold.tables.profile import Profile
-from outfold.tables.schema import Schema
+from outfold.tables.schema import Schema, require_columns
 
 _MAX_SPARSE_CELLS = 500_000_000
 
@@ -46,13 +49,15 @@ Goal = tuple[Dataset, Metric]
 """What one stack is fitted for."""
 
 
-class AutoStack(ChosenStack):
+class AutoStack(TransformerMixin, ChosenStack):
     _models_parameter = "extra_models"
 
     extra_models: Any
     column_kinds: dict[Any, str] | None
     learners: list[str] | None
     monotone: dict[Any, int] | None
+    prediction_columns: Any
+    recipe: list[StackRecipe] | None
     quantiles: Any = None
     exposure_column: Any = None
     text_model: Any = None
@@ -60,7 +65,6 @@ class AutoStack(ChosenStack):
     column_kinds_ = from_result("profile.kinds")
     left_out_ = from_result("profile.left_out")
 
-    @as_guest
     def fit(
         self,
         X: Any,
@@ -74,6 +78,62 @@ class AutoStack(ChosenStack):
 
         `profile` is for the command line, which profiles `X` itself, to show it before the fit.
         """
+        return self._fit(X, y, sample_weight, groups, profile, covers_all=False)
+
+    def fit_transform(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        groups: Any = None,
+        *,
+        profile: Profile | None = None,
+    ) -> Any:
+        """Fit, and return what `transform` would, with OOF values: NaN where no fold covers a row.
+
+        However short the budget, it does not fall back on a single split.
+        """
+        self._fit(X, y, sample_weight, groups, profile, covers_all=True)
+        return self._members_table(X, [part.result_.oof_blocks() for part in self._parts])
+
+    @as_guest
+    def transform(self, X: Any) -> Any:
+        """The prediction of each member in use, in the columns that `oof_` has for it."""
+        table, outputs = self._conform(X), []
+        for stack in (part.stack_ for part in self._parts):
+            blocks = stack.member_blocks(table, stack.combiner.members)
+            outputs.append({n: in_users_units(stack.task, each) for n, each in blocks.items()})
+        return self._members_table(X, outputs)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """The names of the columns that `transform` gives."""
+        self._input_names(input_features)
+        names = [
+            name if target is None else f"{target}__{name}"
+            for target, part in parts_of(self).items()
+            for name in column_names_for(part.stack_.task, part.stack_.combiner.members)
+        ]
+        return np.array(names, dtype=object)
+
+    @property
+    def _parts(self) -> list[Self]:
+        return list(parts_of(self).values())
+
+    def _members_table(self, X: Any, outputs: list[dict[str, np.ndarray]]) -> Any:
+        pairs = zip(self._parts, outputs, strict=True)
+        values = np.hstack([each[n] for part, each in pairs for n in part.stack_.combiner.members])
+        return table_like(X, values, self.get_feature_names_out().tolist())
+
+    @as_guest
+    def _fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any,
+        groups: Any,
+        profile: Profile | None,
+        covers_all: bool,
+    ) -> Self:
         started = time.perf_counter()
         targets = self._targets(_as_table(X), y, sample_weight, groups)
         raw, metric = next(iter(targets.values()))
@@ -81,11 +141,12 @@ class AutoStack(ChosenStack):
         check_on_error(self.on_error)
         Schema.of(raw.X)
         seed, pool, frame = as_seed(self.random_state), Pool.of(self, raw.X), to_pandas(raw.X)
-        has_extras = bool(active_models(self.extra_models or []))
+        predictions = self._given_columns(frame, raw, len(targets))
+        has_extras = bool(predictions or active_models(self.extra_models or []))
         rules = Constraints.checked(self.exposure_column, self.monotone, frame, metric, has_extras)
         profile = profile or self._profile(frame, [data for data, _ in targets.values()], rules)
         texts = [name for name, kind in profile.kinds.items() if kind == "text"]
-        max_length = max_text_length(frame[texts], self.time_budget)
+        max_length = max_text_length(frame[texts], self._seconds_to_read)
         text_model = self.text_model and TextModel(str(self.text_model), self.n_jobs)
         before = time.perf_counter()
         encoder, encoded = rules.encode(frame, profile, max_length, text_model)
@@ -98,14 +159,20 @@ class AutoStack(ChosenStack):
         # A quantile that is also the metric needs no stack of its own.
         goals = list(dict.fromkeys([*targets.values(), *quantiles.values()]))
         seconds, notes = self.time_budget or np.inf, list[str]()
+        if self.recipe and len(self.recipe) != len(goals):
+            raise ValueError("The recipe is for other targets or quantiles. Set recipe=None.")
         if self.cv is None:
-            sparsest = min((data for data, _ in goals), key=_rarest_share)
-            table = replace(sparsest, X=encoded)
-            folds, notes = affordable_folds(table, seconds * pool.cores / len(goals), seed)
+            table = replace(min((data for data, _ in goals), key=_rarest_share), X=encoded)
+            n_folds = affordable_folds(table, seconds * pool.cores / len(goals), covers_all)
+            if self.recipe and (self.recipe[0].n_folds > 1 or not covers_all):
+                n_folds = self.recipe[0].n_folds
+            folds, notes = own_folds(table, n_folds, seed)
         else:
             folds = draw_folds(self.cv, raw, seed)
             recurring = recurring if with_time_order(raw, folds).times is None else {}
         notes = _reading_notes(profile, max_length) + copies_notes(raw, folds) + notes
+        given = GivenMembers.checked(frame, predictions, raw, folds) if predictions else None
+        folds, notes = (given.folds, notes + given.notes) if given else (folds, notes)
         notes += [_embedding_note(encoder, embedding)] if text_model else []
 
         fitted: dict[Goal, tuple[Stack, FitResult]] = {}
@@ -117,7 +184,10 @@ class AutoStack(ChosenStack):
                     encoder, encoded = rules.encode(frame, profile, max_length, text_model)
                 now, own = time.perf_counter(), rules.imposed(encoder, encoded, metric)
                 end = now + (started + embedding + seconds - now) / (len(goals) - number)
-                training = AutoTraining(self, profile, encoder, own, folds, pool, seed, recurring)
+                recipe = self.recipe[number] if self.recipe else None
+                training = AutoTraining(
+                    self, profile, encoder, own, folds, pool, seed, recurring, given, recipe
+                )
                 ordered = data if self.cv is None else with_time_order(data, folds)
                 stack, result = training.run(ordered, metric, now if number else started, end)
                 sentences = rules.sentences(metric) + self._gap_sentences()
@@ -137,13 +207,24 @@ class AutoStack(ChosenStack):
 
     @property
     def best_stack_(self) -> Self:
-        """An unfitted copy that trains only the members that this fit used."""
-        stacks = [part.stack_ for part in parts_of(self).values()]
-        stacks += stacks[0].quantiles.values()
+        """An unfitted copy with this fit's members, sizes and kind of combiner, and no budget."""
+        parts = self._parts
+        stacks = [*(part.stack_ for part in parts), *parts[0].stack_.quantiles.values()]
+        results = [*(part.result_ for part in parts), *parts[0].result_.quantiles.values()]
         used = {name for stack in stacks for name in stack.combiner.members}
         extras = {name: model for name, model in self._named_models().items() if name in used}
-        learners = [name for name in RECIPES if name in used]
-        return clone(self).set_params(learners=learners, extra_models=extras or None)
+        # A quantile that is also the metric shares its stack. Older files have no recipe.
+        recipes = {id(each.recipe): each.recipe for each in results if each.recipe}
+        again = clone(self).set_params(
+            time_budget=None,
+            learners=[name for name in RECIPES if name in used],
+            extra_models=extras or None,
+            recipe=list(recipes.values()) or None,
+        )
+        if (metric := self.result_.metric) and is_binary(task := self.stack_.task):
+            # The rarer class may be another one next time.
+            again.set_params(pos_label=task.classes.tolist()[metric.positive])
+        return again
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -160,7 +241,8 @@ class AutoStack(ChosenStack):
         elif is_frame(X) and not stack.has_users_members:
             # A table need not hold the columns that were left out.
             names = dict.fromkeys(column_names(X) or ())
-            absent = [name for name in self.left_out_ if name not in names]
+            needed = {*names, *stack.given_columns}
+            absent = [name for name in self.left_out_ if name not in needed]
             X = to_pandas(X).reindex(columns=[*names, *absent]) if absent else X
         return stack.schema.conform(X, type(self).__name__, levels=False)
 
@@ -186,6 +268,29 @@ class AutoStack(ChosenStack):
                 )
         return goals
 
+    def _given_columns(
+        self, frame: pd.DataFrame, raw: Dataset, n_targets: int
+    ) -> dict[str, list[Any]]:
+        """The columns of each member whose predictions are in the table."""
+        if not (names := self._prediction_names):
+            return {}
+        if n_targets > 1:
+            raise ValueError("prediction_columns are for one target. Fit one model for each.")
+        require_columns(names, frame.columns)
+        require_every_class(members := columns_by_member(frame[names], raw.task), raw.task)
+        return members
+
+    @property
+    def _prediction_names(self) -> list[Any]:
+        named = self.prediction_columns
+        return (
+            [] if named is None else list(dict.fromkeys([named] if np.isscalar(named) else named))
+        )
+
+    @property
+    def _seconds_to_read(self) -> float | None:
+        return self.time_budget or (self.recipe[0].seconds if self.recipe else None)
+
     def _quantiles(self, raw: Dataset, n_targets: int) -> dict[float, Goal]:
         """A goal for each level, from the lowest."""
         if self.quantiles is None:
@@ -206,8 +311,9 @@ class AutoStack(ChosenStack):
         values = [data.target for data in targets]
         target = values[0] if len(values) == 1 else np.column_stack(values)
         kinds, classes = rules.kinds(frame) | (self.column_kinds or {}), self._role == "classifier"
+        seconds, given = self._seconds_to_read, self._prediction_names
         return Profile.parsed(
-            frame, target, classes, kinds, self.time_column, rules.columns, self.time_budget
+            frame, target, classes, kinds, self.time_column, rules.columns, seconds, given
         )
 
     def _assemble(
@@ -246,12 +352,15 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         monotone: Maps a column to 1 or -1: as it grows, no prediction falls, or none rises.
         cv: As for `StackerRegressor`. By default, as many folds as the budget affords.
         extra_models: Your own estimators, to join the built-in ones. They get `X` as it is.
+        prediction_columns: Columns of `X` that hold the OOF predictions of models trained
+            elsewhere. They are members, not features. Give those models' folds as `cv`.
         column_kinds: Maps a column to "number", "category", "boolean", "date" or "text".
         time_column: The column that orders the rows. Splits then only look forward.
         time_gap: The time, such as "14D", to keep between training and validation rows.
         target_transform: "log" trains on the log of the target, and scores and predicts in
             its own units.
         learners: The names of the built-in learners to use. Default: all.
+        recipe: The sizes and choices of an earlier fit. `best_stack_` sets it.
         text_model: A sentence-embedding model for text columns: a folder, or a name on the Hugging
             Face Hub such as "Xenova/all-MiniLM-L6-v2". It needs the `text` extra.
         on_error: "skip" a member that fails, or "raise".
@@ -264,7 +373,7 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         score_, score_se_: The honest score, in the scorer's sign, and its standard error.
         score_on_new_: The score for new entities or later dates, by the column that holds them.
         verdict_: A sentence on how the stack compares with its best member.
-        leaderboard_, oof_: As for `StackerRegressor`.
+        leaderboard_, oof_, oof_prediction_: As for `StackerRegressor`.
         column_kinds_: How each column that is used was read.
         left_out_: The columns that are not used, each with the reason.
         notes_: Any copies among the rows, and any corner that was cut to keep the budget.
@@ -289,6 +398,7 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         scoring: Any = None,
         cv: Any = None,
         extra_models: Any = None,
+        prediction_columns: Any = None,
         column_kinds: dict[Any, str] | None = None,
         time_column: Any = None,
         time_gap: Any = None,
@@ -297,6 +407,7 @@ class AutoStackRegressor(ChosenRegressor, AutoStack):
         monotone: dict[Any, int] | None = None,
         target_transform: str | None = None,
         learners: list[str] | None = None,
+        recipe: list[StackRecipe] | None = None,
         text_model: Any = None,
         on_error: str = "skip",
         n_jobs: int | None = -1,
@@ -357,12 +468,14 @@ class AutoStackClassifier(StackClassifier, AutoStack):
         scoring: Any = None,
         cv: Any = None,
         extra_models: Any = None,
+        prediction_columns: Any = None,
         column_kinds: dict[Any, str] | None = None,
         time_column: Any = None,
         time_gap: Any = None,
         monotone: dict[Any, int] | None = None,
         pos_label: Any = None,
         learners: list[str] | None = None,
+        recipe: list[StackRecipe] | None = None,
         text_model: Any = None,
         on_error: str = "skip",
         n_jobs: int | None = -1,

@@ -38,6 +38,10 @@ _PART_FOR_FIRST_FITS, _PART_FOR_STAND_INS = 0.55, 0.5
 _MUCH_WORSE = 1.3  # A ratio of losses.
 
 
+def quick_learners(allowed: list[str] | None) -> list[str]:
+    return [name for name in (*_QUICK, _TREND) if allowed is None or name in allowed]
+
+
 @dataclass(frozen=True, eq=False)
 class StandIns:
     """`learners` are those that the user allows."""

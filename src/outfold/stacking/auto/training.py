@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,30 +14,44 @@ from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import Pinball
 from outfold.core.tasks import Regression, learns_logs
 from outfold.ensemble.choosing import choose_against_best_member, scorable
-from outfold.ensemble.combiners import AUTO_METHODS, NON_NEGATIVE, SCORED, Combiner, LevelledBlend
+from outfold.ensemble.combiners import (
+    AUTO_METHODS,
+    NON_NEGATIVE,
+    SCORED,
+    Combiner,
+    CombinerMethod,
+    LevelledBlend,
+)
+from outfold.ensemble.given import GivenMembers, Suspects
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
-from outfold.ensemble.result import Entry, FitResult, leaderboard_entries, member_entries, verdict
+from outfold.ensemble.result import (
+    Entry,
+    FitResult,
+    StackRecipe,
+    leaderboard_entries,
+    member_entries,
+    verdict,
+)
 from outfold.ensemble.stack import Stack
 from outfold.execution.auto_policy import MAX_BLEND_CELLS, MIN_WEIGHT, AutoPolicy, Priority
-from outfold.execution.jobs import OUT_OF_TIME, MemberRun, Outcome, oof_of
+from outfold.execution.jobs import OUT_OF_TIME, Failure, MemberRun, Outcome, oof_of
 from outfold.execution.pool import Pool
 from outfold.execution.schedules import Budget
 from outfold.learners.base import LearnerMember
 from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.learners.portfolio import (
-    LEARNER_NAMES,
     RECIPES,
     Recipe,
     named_recipes,
     suitable_recipes,
     variations_of,
 )
-from outfold.members.member import active_models, prepare_members
+from outfold.members.member import Member, active_models, prepare_members
 from outfold.stacking.auto.loss_trial import with_best_loss
 from outfold.stacking.auto.second_layer import with_second_layer
-from outfold.stacking.auto.stand_ins import StandIns
+from outfold.stacking.auto.stand_ins import StandIns, quick_learners
 from outfold.stacking.on_new import PART_OF_BUDGET, with_scores_on_new
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema
@@ -53,7 +66,8 @@ class AutoTraining:
     """What a fit's stacks share, if it has one for each of several targets or quantiles.
 
     `settings` is the estimator, for its parameters. `recurring` has the columns in which later
-    rows may be new.
+    rows may be new. `given` are the members whose predictions are columns of the table, and
+    `recipe` is the one to follow, if any.
     """
 
     settings: Any
@@ -64,6 +78,8 @@ class AutoTraining:
     pool: Pool
     seed: int
     recurring: dict[Any, str]
+    given: GivenMembers | None = None
+    recipe: StackRecipe | None = None
 
     def run(
         self, raw: Dataset, metric: Metric, started: float, end: float
@@ -71,28 +87,41 @@ class AutoTraining:
         """Fit a stack for this target and metric, by the time `end`."""
         settings, pool, encoded = self.settings, self.pool, self.encoded
         budget, data = Budget(pool.cores, end), replace(raw, X=encoded)
-        metric, notes = with_best_loss(metric, raw, data, self.folds, budget, pool, self.seed)
-        wanted = LEARNER_NAMES if settings.learners is None else settings.learners
-        has_extras = bool(active_models(settings.extra_models or []))
+        recipe, notes = self.recipe, list[str]()
+        if recipe:
+            metric = replace(metric, surrogate=recipe.loss)
+        else:
+            metric, notes = with_best_loss(metric, raw, data, self.folds, budget, pool, self.seed)
+        allowed = recipe.stand_ins if recipe else quick_learners(settings.learners)
+        has_extras = bool(self.given or active_models(settings.extra_models or []))
         stand_ins = StandIns(
-            raw, metric, self.profile, self.encoder, encoded, wanted, has_extras, pool, self.seed
+            raw, metric, self.profile, self.encoder, encoded, allowed, has_extras, pool, self.seed
         )
         until = budget.clock() + PART_OF_BUDGET * budget.seconds_until(end)
         table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)
         on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until), table.rows)
-        priorities = self._priorities(raw, data, metric)
+        priorities, given = self._priorities(raw, data, metric), self._given_runs(raw)
         policy = AutoPolicy(
-            priorities, budget, partial(blend_weights, raw, table), settings.on_error
+            priorities,
+            budget,
+            lambda runs, n_folds: blend_weights(raw, table, [*given, *runs], n_folds),
+            settings.on_error,
         )
-        runs = self._train_members(policy, table)
-        table = scorable(table, policy.complete)
+        runs = [*given, *self._train_members(policy, table, given)]
+        policy.complete += given
+        notes += _without_leaks(policy.complete, given, raw, table)
+        table = scorable(table, [run for run in policy.complete if not run.failure])
         policy.complete = pool.survivors(policy.complete)
 
         is_amount = isinstance(raw.task, Regression) and raw.target.min() >= 0
         multiplies = encoded.exposure is not None or (is_amount and not learns_logs(raw.task))
         methods = [*AUTO_METHODS, LevelledBlend(multiplies)]
-        choice, scores = choose_against_best_member(table, methods, MIN_WEIGHT)
-        combiner, gain = with_second_layer(choice.combiner, table, encoded, policy, pool)
+        methods = [each for each in methods if recipe and each.name == recipe.combiner] or methods
+        choice, scores = choose_against_best_member(table, methods, 0.0 if recipe else MIN_WEIGHT)
+        combiner, gain = choice.combiner, np.nan
+        # The layer's check needs the members' own folds.
+        if (not recipe or recipe.second_layer) and not (given and settings.cv is None):
+            combiner, gain = with_second_layer(combiner, table, encoded, policy, pool)
         best, average = max(scores, key=scores.__getitem__), table.score(table.average())
         decision, ours = table.decision(choice.predicted), choice.estimate(table)
         sentence, status = _describe(combiner, ours, best, table)
@@ -101,12 +130,13 @@ class AutoTraining:
         kept = {
             run: combiner.weights.get(run.name, 0.0)
             for run in policy.complete
-            if run.name in (*combiner.members, best)
+            if run.name in (*combiner.members, best) and run not in given
         }
         pool.run(policy.refits(kept))
         _warn_of_missing_refits(policy, pool)
         outcomes = {run.name: policy.final_outcomes(run, weight) for run, weight in kept.items()}
         members = {name: [o.model for o in each if o.model] for name, each in outcomes.items()}
+        members |= {r.name: r.models() for r in given if r.name in (*combiner.members, best)}
         # Zero is also the log of 1 + 0.
         floor = 0.0 if is_amount and getattr(raw.task, "log_offset", None) != 0 else None
         schema, n_jobs = Schema.of(raw.X), settings.n_jobs
@@ -129,8 +159,43 @@ class AutoTraining:
             sentence,
             notes + _notes(outcomes, policy) + self._ending_notes(policy),
             HeldOut.of(raw, table.rows, choice.predicted.block),
+            cross_fitted=table.of_all_rows(choice.predicted),
+            recipe=self._recipe(choice.method, combiner, list(kept), metric, allowed),
         )
         return with_scores_on_new(stack, result, raw, on_new, self.seed)
+
+    def _recipe(
+        self,
+        method: CombinerMethod,
+        combiner: Combiner,
+        runs: list[MemberRun],
+        metric: Metric,
+        stand_ins: list[str],
+    ) -> StackRecipe:
+        used, n_folds = [run for run in runs if run.name in combiner.members], len(self.folds)
+        return StackRecipe(
+            {run.name: run.sizes() for run in used},
+            {run.name: round(len(run.folds) / n_folds) for run in used},
+            n_folds,
+            method.name,
+            combiner.has_second_layer,
+            metric.surrogate,
+            self.recipe.seconds if self.recipe else self.settings.time_budget,
+            stand_ins,
+        )
+
+    def _given_runs(self, raw: Dataset) -> list[MemberRun]:
+        """Runs that are complete before they begin."""
+        runs = []
+        for name, model in self.given.members.items() if self.given else ():
+            assert self.given
+            method = "decision_function" if model.margins else raw.task.methods[0]
+            block = self.given.oof[name].block
+            run = MemberRun(Member(name, None, method, 0), replace(raw, weights=None), self.folds)
+            run.outcomes = {n: Outcome(predictions=block[f.test]) for n, f in enumerate(self.folds)}
+            run.outcomes[None] = Outcome(model=model)
+            runs.append(run)
+        return runs
 
     def _priorities(self, raw: Dataset, data: Dataset, metric: Metric) -> dict[MemberRun, Priority]:
         named, folds, seed = self.settings.learners, self.folds, self.seed
@@ -141,18 +206,26 @@ class AutoTraining:
                 recipes += variations_of(recipes)
         else:
             recipes = named_recipes(named)
+        sizes, repeats = (self.recipe.sizes, self.recipe.repeats) if self.recipe else ({}, {})
+        others = {name for each in self.settings.recipe or () for name in each.sizes} - set(sizes)
+        recipes = [each for each in recipes if each.name not in others]
         if is_monotone and (barred := [r.name for r in recipes if not r.learner.can_be_monotone]):
             raise ValueError(f"{barred[0]!r} cannot be monotone. Take it out of `learners`.")
-        priorities = {
-            MemberRun(member, data, folds, keep_fold_models=True): priority
-            for member, priority in claims(recipes, metric, seed, named is not None)
-        }
+        priorities = {}
+        for member, priority in claims(recipes, metric, seed, named is not None):
+            member = replace(member, limits=sizes.get(member.name, {}))
+            run = MemberRun(member, data, folds, keep_fold_models=True)
+            priorities[run] = replace(priority, repeats=repeats.get(member.name, 1))
         extras = active_models(self.settings.extra_models or [])
         if clash := [name for name, _ in extras if name in RECIPES]:
             raise ValueError(f"{clash[0]!r} is the name of a built-in learner. Rename your model.")
-        for member in prepare_members(extras, raw, seed) if extras else ():
-            priorities[MemberRun(member, raw, folds, keep_fold_models=True)] = Priority()
-        if not priorities:
+        given = self.given.members if self.given else {}
+        if clash := [name for name in given if name in RECIPES or name in dict(extras)]:
+            raise ValueError(f"{clash[0]!r} is the name of another member. Rename that column.")
+        extras = [(name, model) for name, model in extras if name not in others]
+        for extra in prepare_members(extras, raw, seed) if extras else ():
+            priorities[MemberRun(extra, raw, folds, keep_fold_models=True)] = Priority()
+        if not (priorities or given):
             raise ValueError("There is nothing to train: give `learners` or `extra_models`.")
         return priorities
 
@@ -171,7 +244,9 @@ class AutoTraining:
             return []
         return ["The fit ended early, since no untried setting was likely to carry any weight."]
 
-    def _train_members(self, policy: AutoPolicy, table: OOFTable) -> list[MemberRun]:
+    def _train_members(
+        self, policy: AutoPolicy, table: OOFTable, given: list[MemberRun]
+    ) -> list[MemberRun]:
         """Run the members' folds, and return the runs that began."""
         pool = self.pool
         if any(run.failure for run in policy.priorities):  # Known before any fitting.
@@ -180,7 +255,7 @@ class AutoTraining:
         policy.reserve(_scoring_seconds(table), n_rows, n_outputs, self.encoded.shape[1])
         pool.run(policy.waves(policy.minds_a_cold_worker and pool.warm_up()))
         ended = [run for run in policy.priorities if run.failure or run in policy.complete]
-        pool.survivors(ended, policy.on_error)
+        pool.survivors([*given, *ended], policy.on_error)
         if self.settings.cv is None:
             pool.run(policy.repeats(table.seed))
         return [run for run in policy.priorities if run in ended or run in policy.unfinished]
@@ -205,6 +280,20 @@ def blend_weights(
     if n_folds < len(table.folds):
         table = OOFTable(raw, table.metric, table.folds[:n_folds], max_cells=table.max_cells)
     return table.with_members(oof_of(runs)).fit(NON_NEGATIVE).weights
+
+
+def _without_leaks(
+    runs: list[MemberRun], given: list[MemberRun], raw: Dataset, table: OOFTable
+) -> list[str]:
+    """Given members that the others show to be too good fail. Returns any lesser doubts."""
+    if not given:
+        return []
+    honest = [run.name for run in runs if run not in given]
+    suspects = Suspects.among(oof_of(runs), raw, table.rows, honest)
+    for run in (each for each in given if each.name in suspects.leaked):
+        reason = "It looks like predictions for rows that its model was trained on."
+        run.failure = Failure(ValueError, f"{run.member} is too good to be out-of-fold. {reason}")
+    return suspects.doubts()
 
 
 def _scoring_seconds(table: OOFTable) -> float:

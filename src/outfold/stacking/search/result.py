@@ -9,9 +9,9 @@ from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import FixedThresholdClassifier, PredefinedSplit
 
 from outfold.core.estimates import Estimate
-from outfold.core.folds import ForwardSplit
+from outfold.core.folds import Fold, ForwardSplit
 from outfold.ensemble.combiners import NON_NEGATIVE
-from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.held_out import CrossFitted, HeldOut
 from outfold.ensemble.oof_table import prediction_frame
 from outfold.ensemble.result import (
     Entry,
@@ -40,10 +40,16 @@ from outfold.tables.profile import Profile
 def result_of_search(selection: Selection, profile: Profile, X: Any, started: float) -> FitResult:
     finalists, winner = selection.finalists, selection.winner
     trials, rows = finalists.trials, finalists.rows
-    estimate, held_out = finalists.chosen_estimate(winner), None
+    estimate, held_out, own = finalists.chosen_estimate(winner), None, None
     if estimate:
         scored = rows.clean if len(rows.clean) else finalists.table.rows
         held_out = HeldOut.of(rows.data, scored, winner.predicted.block[scored])
+        # The stacking leak reaches a meta model's predictions for all but the clean rows.
+        honest = scored if winner.trial else np.union1d(scored, finalists.table.rows)
+        block, folds = winner.predicted.block[honest], [*rows.folds, *rows.outer]
+        n_rows = len(rows.data)
+        folds = [Fold(train, test[test < n_rows]) for train, test in folds]
+        own = CrossFitted.of(n_rows, honest, block, folds)
     name = winner.trial.meta.name if winner.trial else "blend" if len(winner.members) > 1 else None
     ranking, history = _ranking(selection), list(map(_step, trials.history))
     blocks = {member: block[: len(rows.data)] for member, block in trials.table.blocks.items()}
@@ -56,6 +62,7 @@ def result_of_search(selection: Selection, profile: Profile, X: Any, started: fl
         estimate.se if estimate else np.nan,
         _verdict(finalists, estimate, None if name else winner.members[0]),
         held_out=held_out,
+        cross_fitted=own,
         search=SearchResult(name, list(winner.members), ranking, history, len(rows.clean)),
     )
 

@@ -1,0 +1,251 @@
+"""Predictions that were made elsewhere: what is wrong with them, and the rows that they skip."""
+
+import warnings
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.optimize import linear_sum_assignment
+from scipy.special import expit, softmax
+
+from outfold.core.dataset import Dataset
+from outfold.core.folds import Fold, covered_rows
+from outfold.core.metrics import OOFColumn
+from outfold.core.tasks import Classification, Task
+from outfold.ensemble.combiners import Blocks, Combiner
+from outfold.members.given import ROUNDING, GivenPredictions
+from outfold.tables.profile import counted
+
+_SAMPLE_CELLS = 20_000
+_MIN_ROWS_TO_JUDGE = 30
+# In standard errors: far beyond what one member of hundreds shows by chance.
+_SURE = 5.0
+_SOME_SIGNAL = 1.5  # Beyond the best that chance gives one of the members.
+# Shares of an honest member's unexplained variance: from a lead that is worth a look, to a copy.
+_LEAD, _WIDE_LEAD, _DOUBTFUL, _COPY = 0.8, 0.45, 0.1, 1e-3
+# Beside predictions for rows that a model was trained on, an honest model gets this weight or less.
+_WEIGHT_BESIDE_A_LEAK = -0.25
+_MAX_NAMES = 8
+
+
+@dataclass(frozen=True, eq=False)
+class GivenMembers:
+    """`folds` are cut down to the rows that every member predicted.
+
+    `left_out` has the reason for each member that is not among the `members`.
+    """
+
+    members: dict[str, GivenPredictions]
+    oof: dict[str, OOFColumn]
+    folds: list[Fold]
+    left_out: dict[str, str]
+    notes: list[str]
+
+    @classmethod
+    def checked(
+        cls, frame: pd.DataFrame, columns: Mapping[str, list[Any]], data: Dataset, folds: list[Fold]
+    ) -> Self:
+        """`columns` has each member's, in `frame`."""
+        rows = _sample(np.arange(len(data)), data.task)
+        members = {n: _in_its_form(frame, each, data.task) for n, each in columns.items()}
+        oof = {n: OOFColumn(each.predict(frame), each.margins) for n, each in members.items()}
+        notes, orders = list[str](), dict[tuple[int, ...], list[str]]()
+        if isinstance(task := data.task, Classification):
+            codes = task.codes(data.target[rows])
+            for name, each in members.items():
+                if order := _true_order(task.probabilities(_likely(oof[name], rows)), codes):
+                    members[name] = _reordered(each, order)
+                    oof[name] = OOFColumn(members[name].predict(frame), each.margins)
+                    orders.setdefault(order, []).append(name)
+            notes = [_order_note(names, order, task) for order, names in orders.items()]
+
+        covered = covered_rows(folds, len(data))
+        known, left_out, missing = _rows_in_common(oof, covered)
+        if n_missing := int((covered & ~known).sum()):
+            counts = ", ".join(f"{n!r} ({count:,})" for n, count in [*missing.items()][:_MAX_NAMES])
+            notes.append(
+                f"{counted(n_missing, 'row')} of {covered.sum():,} played no part, for lack of a "
+                f"prediction by {counts}{' and others' * (len(missing) > _MAX_NAMES)}."
+            )
+            folds = [Fold(train, test[known[test]]) for train, test in folds if known[test].any()]
+        notes += [f"{name!r} is left out: {reason}." for name, reason in left_out.items()]
+        if not (kept := [name for name in members if name not in left_out]):
+            raise ValueError(f"No model predicted enough of the rows. {notes[-1]}")
+        return cls({n: members[n] for n in kept}, {n: oof[n] for n in kept}, folds, left_out, notes)
+
+
+def _in_its_form(frame: pd.DataFrame, columns: list[Any], task: Task) -> GivenPredictions:
+    """Scores, ranks and bare labels are all margins, and so get calibrated."""
+    if not isinstance(task, Classification):
+        return GivenPredictions(columns, task)
+    block = GivenPredictions(columns, task, margins=True).predict(frame)
+    low, high = np.fmin.reduce(block, axis=None), np.fmax.reduce(block, axis=None)
+    are_labels = low == 0 and high == 1 and not ((block > 0) & (block < 1)).any()
+    return GivenPredictions(
+        columns, task, bool(are_labels or low < -ROUNDING or high > 1 + ROUNDING)
+    )
+
+
+def _sample(rows: np.ndarray, task: Task) -> np.ndarray:
+    count = max(2000, _SAMPLE_CELLS // task.width)
+    return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
+
+
+def _likely(column: OOFColumn, rows: np.ndarray) -> np.ndarray:
+    """Values or, roughly, probabilities."""
+    block = column.block[rows].astype(float)
+    if not column.is_margins or not ((block < 0) | (block > 1)).any():
+        return block
+    return expit(block) if block.shape[1] == 1 else softmax(block, axis=1)
+
+
+def _true_order(probabilities: np.ndarray, codes: np.ndarray) -> tuple[int, ...] | None:
+    """The column that holds each class, if that is beyond doubt not its own."""
+    known = ~np.isnan(probabilities).any(axis=1)
+    probabilities, truth = probabilities[known], np.eye(probabilities.shape[1])[codes[known]]
+    if len(truth) < _MIN_ROWS_TO_JUDGE:
+        return None
+    order = linear_sum_assignment(truth.T @ probabilities, maximize=True)[1]
+    # On rare classes a good model may be no better than a constant, but not far worse.
+    given, moved, constant = (
+        ((each - truth) ** 2).sum(axis=1)
+        for each in (probabilities, probabilities[:, order], truth.mean(axis=0))
+    )
+    gain = given - moved
+    is_sure = gain.mean() > max(_SURE * gain.std() / len(gain) ** 0.5, 0.1 * given.mean())
+    return tuple(order.tolist()) if is_sure and moved.mean() < constant.mean() else None
+
+
+def _reordered(member: GivenPredictions, order: tuple[int, ...]) -> GivenPredictions:
+    if len(order) == 2:
+        return replace(member, flipped=True)
+    return replace(member, columns=[member.columns[position] for position in order])
+
+
+def _order_note(names: list[str], order: tuple[int, ...], task: Classification) -> str:
+    labels = task.classes[np.argsort(order)].tolist()
+    found = f"is about the class {labels[1]!r}" if len(order) == 2 else f"has the order {labels}"
+    return f"The classes are in another order in {named(names)}: it {found}, and is read so."
+
+
+def _rows_in_common(
+    oof: Mapping[str, OOFColumn], covered: np.ndarray
+) -> tuple[np.ndarray, dict[str, str], dict[str, int]]:
+    """Those rows, the members that would cost too many of them, and the others' missing counts.
+
+    A gap is not filled in, since a member would then be credited with what filled it.
+    """
+    gaps = {n: np.isnan(b).any(axis=1) & covered for n, (b, _) in oof.items() if np.isnan(b.sum())}
+    counts = {name: int(gap.sum()) for name, gap in gaps.items()}
+    most = covered.sum() - (min(counts.values()) if len(gaps) == len(oof) else 0)
+    known, left_out = covered, {}
+    for name in sorted(gaps, key=counts.__getitem__):
+        if (known & ~gaps[name]).sum() > max(1, most / 2):
+            known = known & ~gaps[name]
+        else:
+            left_out[name] = f"it did not predict {counts[name]:,} of {covered.sum():,} rows"
+    return known, left_out, {n: count for n, count in counts.items() if count and n not in left_out}
+
+
+@dataclass(frozen=True)
+class Suspects:
+    """Members that are `leaked` beyond fair doubt, `doubtful`, or `unrelated` to the target."""
+
+    leaked: list[str]
+    doubtful: list[str]
+    unrelated: list[str]
+
+    @classmethod
+    def among(
+        cls, oof: Mapping[str, OOFColumn], data: Dataset, rows: np.ndarray, trusted: Collection[str]
+    ) -> Self:
+        """Having seen a row, a model predicts what an honest one does plus a part of its error.
+
+        So the target is best told by the first minus some of the second. A model that is just
+        better leaves the other a weight near zero.
+        """
+        if len(rows := _sample(rows, data.task)) < _MIN_ROWS_TO_JUDGE:
+            return cls([], [], [])
+        truth = _centred(data.task.encode(data.target[rows]))
+        values = {name: _centred(_likely(column, rows)) for name, column in oof.items()}
+        related = {name: _correlation(each, truth) for name, each in values.items()}
+        unexplained = {name: max(1 - max(each, 0) ** 2, 1e-12) for name, each in related.items()}
+        by_chance = (np.sqrt(2 * np.log(len(oof))) + _SOME_SIGNAL) / len(rows) ** 0.5
+        unrelated = [name for name in oof if related[name] < by_chance]
+        ranked, leaked, doubtful = sorted(oof, key=unexplained.__getitem__), [], []
+        for count, honest in enumerate(ranked[1 : 2 + len(ranked) // 2], start=1):
+            if unexplained[ranked[count - 1]] > _LEAD * unexplained[honest]:
+                continue
+            for name in (each for each in ranked[:count] if each not in trusted):
+                share = unexplained[name] / unexplained[honest]
+                is_judged = honest not in unrelated
+                saw = is_judged and _saw(values[name], values[honest], truth)
+                if share < _COPY or (saw and share < _WIDE_LEAD):
+                    leaked.append(name)
+                elif saw or (share < _DOUBTFUL and is_judged and count <= 1 + len(ranked) // 10):
+                    doubtful.append(name)
+        leaked = list(dict.fromkeys(leaked))
+        return cls(leaked, [n for n in dict.fromkeys(doubtful) if n not in leaked], unrelated)
+
+    def doubts(self) -> list[str]:
+        """A sentence, which is also given as a warning."""
+        if not self.doubtful:
+            return []
+        sentence = (
+            f"{named(self.doubtful)} may be too good to be out-of-fold: no other model comes "
+            "near. If it saw the rows that it predicts, the score is too good; leave it out."
+        )
+        warnings.warn(sentence, stacklevel=4)
+        return [sentence]
+
+
+def _centred(block: np.ndarray) -> np.ndarray:
+    return (block - block.mean(axis=0)).ravel()
+
+
+def _correlation(first: np.ndarray, second: np.ndarray) -> float:
+    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or np.inf))
+
+
+def _saw(values: np.ndarray, honest: np.ndarray, truth: np.ndarray) -> bool:
+    inputs = np.column_stack([values, honest])
+    inverse = np.linalg.pinv(inputs.T @ inputs)
+    weights = inverse @ inputs.T @ truth
+    se = np.linalg.norm(inputs @ inverse[1] * (truth - inputs @ weights))
+    # Beside the weight that it gets alone, which does not depend on its units.
+    alone = honest @ truth / (honest @ honest)
+    return bool(weights[1] < min(_WEIGHT_BESIDE_A_LEAK * alone, -_SURE * se))
+
+
+def is_related(block: np.ndarray, truth: np.ndarray) -> bool:
+    """Whether cross-fitted predictions surely follow the target."""
+    return _correlation(_centred(block), _centred(truth)) * len(truth) ** 0.5 > _SURE
+
+
+def named(names: list[str]) -> str:
+    more = len(names) - _MAX_NAMES
+    return ", ".join(map(repr, names[:_MAX_NAMES])) + f" and {more:,} more" * (more > 0)
+
+
+def with_gaps_filled(combiner: Combiner, blocks: Blocks) -> tuple[Combiner, Blocks]:
+    """For later rows: where a member did not predict, the others' mean stands in."""
+    if not (lacking := [name for name in combiner.members if np.isnan(blocks[name].sum())]):
+        return combiner, blocks
+    values = np.array(list(combiner.calibrated(blocks)), dtype=float)
+    gaps = np.isnan(values).any(axis=2, keepdims=True)
+    if (hopeless := gaps.all(axis=0)).any():
+        raise ValueError(
+            f"No member in use predicted the row at position {hopeless.argmax()}: "
+            f"{named(lacking)}. Fill it in, or leave it out."
+        )
+    sizes = np.abs(list(combiner.weights.values()))[:, None, None] * ~gaps + 1e-300 * ~gaps
+    means = (sizes * np.nan_to_num(values)).sum(axis=0) / sizes.sum(axis=0)
+    warnings.warn(
+        f"{counted(int(gaps.any(axis=0).sum()), 'row')} had no prediction by {named(lacking)}. "
+        "The other members' mean stood in.",
+        stacklevel=2,
+    )
+    filled = dict(zip(combiner.members, np.where(gaps, means, values), strict=True))
+    return replace(combiner, calibrations={}), filled

@@ -100,7 +100,8 @@ def inputs(frame, features, target):
     elif container == "predicted":
         X = X.assign(net=frame["y"] + frame["z"] * 2)
     elif container == "ranked":
-        X = 1 / (1 + np.exp(-X - frame[["y"]].to_numpy() / 3 + 4.5)) ** [1, 20, 0.05]
+        seen = frame[["y"]].to_numpy() + 2 * np.sin(frame[["day"]].to_numpy() * [1.3, 2.9, 7.7])
+        X = X * 0 + (1 + np.exp(13.5 - seen)) ** [-25, -0.02, -12]
     if target == "bands":
         return X, pd.cut(frame["y"], [0, 11, 12.5, 14, 99])
     if target == "labels":

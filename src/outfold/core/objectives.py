@@ -129,7 +129,9 @@ class SquaredError(Objective):
     def blend_weights(
         self, blocks: list[np.ndarray], truth: np.ndarray, row_weights: np.ndarray
     ) -> np.ndarray:
-        return squared_loss_weights(*_by_cell([block - truth for block in blocks], row_weights))
+        errors, weights = _by_cell(blocks, row_weights)
+        errors -= truth.reshape(-1, 1)
+        return squared_loss_weights(errors, weights)
 
 
 class SquaredErrorWithLogLink(SquaredError):

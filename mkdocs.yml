@@ -5,23 +5,27 @@ theme:
   highlightjs: false
 nav:
   - Quick start: index.md
-  - Ways in:
-      - Command line: command-line.md
-      - AutoStack: auto.md
-      - Blend your predictions: blend.md
-      - Search: search.md
-      - Stackers: stackers.md
-      - Graphs: graphs.md
-  - Topics:
-      - Metrics, quantiles and constraints: metrics.md
-      - Leaks and honest scores: honest-scores.md
-      - Copies, counters and changed columns: real-tables.md
-      - Groups and time: groups-and-time.md
-      - Reading files: reading-files.md
-      - The report: report.md
-      - The model file: model-file.md
-      - Long runs and clusters: long-runs.md
+  - Train a model:
+      - From a file: command-line.md
+      - From a frame, in a set time: auto.md
+      - From predictions that you have: blend.md
+      - From your own candidate models: search.md
+      - A stack that you name: stackers.md
+      - A graph of steps: graphs.md
       - Coming from other libraries: switching.md
+  - Fit it to your problem:
+      - Metrics, quantiles and constraints: metrics.md
+      - New customers, later rows: groups-and-time.md
+      - Copies, counters and changed columns: real-tables.md
+      - Messy files: reading-files.md
+      - Long runs and clusters: long-runs.md
+  - Trust it:
+      - Leaks and honest scores: honest-scores.md
+      - Explain a prediction: explain.md
+      - The report: report.md
+  - Ship it:
+      - A small model, ONNX and MLflow: ship.md
+      - Save and load: model-file.md
   - Limits: limits.md
   - Benchmarks: benchmarks.md
   - API reference: api.md

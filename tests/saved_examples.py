@@ -175,6 +175,7 @@ def recipes():
         ),
         "blend_linear": (of.BlendRegressor(trusted=["a"]), "three", "y"),
         "blend_ranks": (of.BlendClassifier("auc"), "three ranked", "two"),
+        "auto_background": (clone(auto).set_params(column_kinds={"note": "text"}), "raw", "y"),
         "auto_two_targets": (clone(auto), "three", "both"),
         "auto_rmsle": (clone(auto).set_params(scoring="rmsle"), "three", "y"),
         "auto_class_weights": (
@@ -351,6 +352,13 @@ def write_missing(folder):
         if not (path := folder / f"{name}.outfold").exists():
             of.save(model.fit(*inputs(train, features, target), **dict(*arguments)), path)
             record(path, features, target)
+    for name, monotone in (("compact_trees", {"a": 1}), ("compact_classes", None)):
+        if not (path := folder / f"{name}.outfold").exists():
+            kind = of.AutoStackRegressor if monotone else of.AutoStackClassifier
+            rows_of = inputs(train, "numbers", target := "y" if monotone else "three")
+            full = kind(None, cv=2, learners=["linear"], monotone=monotone).fit(*rows_of)
+            of.save(of.compact(full, *rows_of, time_budget=0.3), path)
+            record(path, "numbers", target)
     with tempfile.TemporaryDirectory() as scratch:
         data, models = Path(scratch, "train.csv"), Path(scratch, "models.py")
         models.write_text(CANDIDATES)

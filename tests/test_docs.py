@@ -1,5 +1,8 @@
 import doctest
+import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -16,12 +19,19 @@ def code_of(page):
     return "\n".join(re.findall(r"```python\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
 
 
+def run_apart(code, _):
+    """MLflow changes the process's logging. It must log to this folder, and report to nobody."""
+    settings = {"MLFLOW_TRACKING_URI": Path("runs").resolve().as_uri(), "DO_NOT_TRACK": "true"}
+    settings |= {"MLFLOW_DISABLE_TELEMETRY": "true", "MLFLOW_ALLOW_FILE_STORE": "true"}
+    subprocess.run([sys.executable, "-c", code], env=os.environ | settings, check=True)
+
+
 @pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_pages_code_runs(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     listed = set(LABEL_FREE)
     try:
-        exec(code_of(page), {})
+        (run_apart if "import mlflow" in code_of(page) else exec)(code_of(page), {})
     finally:
         LABEL_FREE.intersection_update(listed)
 

@@ -7,13 +7,17 @@ if TYPE_CHECKING:
     from outfold.execution.cache import cache_size, clear_cache
     from outfold.inspection.drift import drift
     from outfold.inspection.evaluation import evaluate
+    from outfold.inspection.explanation import explain
+    from outfold.inspection.importance import importances
     from outfold.report import write_report
     from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
     from outfold.stacking.blend import BlendClassifier, BlendRegressor
+    from outfold.stacking.compact import compact
     from outfold.stacking.graph import GraphPipeline, OutSamplerTransformer
     from outfold.stacking.out_of_fold import OutOfFold, out_of_fold
     from outfold.stacking.search.estimators import StackSearchClassifier, StackSearchRegressor
     from outfold.stacking.stackers import StackerClassifier, StackerRegressor
+    from outfold.storage.exporting import to_onnx
     from outfold.storage.model_file import load, save
     from outfold.tables.reading import read_table
     from outfold.transformers import (
@@ -41,12 +45,16 @@ __all__ = [
     "StackerRegressor",
     "cache_size",
     "clear_cache",
+    "compact",
     "drift",
     "evaluate",
+    "explain",
+    "importances",
     "load",
     "out_of_fold",
     "read_table",
     "save",
+    "to_onnx",
     "write_report",
 ]
 
@@ -55,13 +63,17 @@ _HOMES = {
     "execution.cache": ["cache_size", "clear_cache"],
     "inspection.drift": ["drift"],
     "inspection.evaluation": ["evaluate"],
+    "inspection.explanation": ["explain"],
+    "inspection.importance": ["importances"],
     "report": ["write_report"],
     "stacking.auto.estimators": ["AutoStackClassifier", "AutoStackRegressor"],
     "stacking.blend": ["BlendClassifier", "BlendRegressor"],
+    "stacking.compact": ["compact"],
     "stacking.graph": ["GraphPipeline", "OutSamplerTransformer"],
     "stacking.out_of_fold": ["OutOfFold", "out_of_fold"],
     "stacking.search.estimators": ["StackSearchClassifier", "StackSearchRegressor"],
     "stacking.stackers": ["StackerClassifier", "StackerRegressor"],
+    "storage.exporting": ["to_onnx"],
     "storage.model_file": ["load", "save"],
     "tables.reading": ["read_table"],
     "transformers": ["CountVectorizerWrapper", "NumImputer", "NumericalEncoder", "PassThrough"],

@@ -105,6 +105,40 @@ def test_arrays_get_their_ids_from_a_table(run):
     assert root_mean_squared_error(y_test, submission["y"]) < 1.5
 
 
+def test_ids_and_other_columns_are_never_taken_for_predictions(run):
+    _, y_test = write_library("regression")
+    truth = pd.read_csv("train.csv")["y"]
+    change("oof/gbm.csv", lambda f: f.assign(std=np.linspace(1, 2, len(f)), y_true=truth))
+    change("oof/knn.csv", lambda f: f["y"], "oof/knn.npy")
+    for path in list(Path("test").iterdir()):
+        change(path, lambda f: f.rename(columns={"id": "row_id"}), str(path))
+    run("blend oof --truth train.csv --target y --test test")
+    submission = pd.read_csv("submission.csv")
+    assert submission["row_id"][0] == 5000
+    assert root_mean_squared_error(y_test, submission["y"]) < 1.5
+
+
+def test_a_lone_column_is_about_the_class_that_it_names(run):
+    expected, _ = write_library()
+    for name in ("gbm", "net"):
+        change(f"test/{name}.csv", lambda f: f.assign(p_no=1 - f.pop("y")))
+    change("oof/net.csv", lambda f: f.assign(no=1 - f["y"], yes=f.pop("y")))
+    run(BLEND)
+    assert_allclose(pd.read_csv("submission.csv")["y"], expected[:, 1], atol=1e-6)
+
+
+def test_numbered_classes_and_what_numpy_writes(run):
+    expected, _ = write_library("multiclass")
+    codes = np.searchsorted(CLASSES, pd.read_csv("train.csv")["y"])
+    change("train.csv", lambda f: f.assign(y=codes))
+    names = ["id", "p0", "p1", "p2"]
+    change("oof/gbm.csv", lambda f: f.set_axis(names, axis=1).assign(y=codes, fold=1, pred=2))
+    for path, separator in (("oof/net.csv", " "), ("test/net.csv", ","), ("test/knn.csv", " ")):
+        np.savetxt(path, pd.read_csv(path)[CLASSES], delimiter=separator)
+    run(BLEND)
+    assert_allclose(pd.read_csv("submission.csv")[["0", "1", "2"]], expected, atol=1e-6)
+
+
 def leaked(frame):
     return frame.assign(y=(pd.read_csv("train.csv")["y"] == "yes") * 0.98 + 0.01)
 
@@ -116,10 +150,11 @@ def leaked(frame):
         ("test/gbm.csv", lambda f: f[1:], None, "gbm.csv lacks 1 of the ids.*'5000'"),
         ("oof/net.csv", lambda f: f.assign(id=f["id"] + 9000), None, "lacks 600 of the ids"),
         ("oof/net.csv", lambda f: f["y"][1:], "oof/net.npy", "599 rows, but train.csv has 600"),
-        ("oof/net.csv", leaked, None, "'net' is too good to be out-of-fold"),
+        ("oof/net.csv", leaked, None, "too good to be out-of-fold: 'net'"),
         ("test/net.csv", lambda f: f["y"][::-1], "test/net.npy", "'net' do not agree"),
         ("test/net.csv", lambda f: f.assign(y=1 - f["y"]), None, "'net' do not agree"),
-        ("test/net.csv", lambda f: f.assign(y=100 * f["y"]), None, "were probabilities"),
+        ("test/net.csv", lambda f: f.assign(y=100 * f["y"]), None, "'net' are on another scale"),
+        ("oof/net.csv", lambda f: f.assign(y=np.log(f["y"] / (1 - f["y"]))), None, "another scale"),
         ("test/net.csv", lambda f: f, "test/nn.csv", "No --test file is named like.*net.csv"),
         ("oof/net.csv", lambda f: f.assign(y="high"), None, "no column of predictions"),
     ],

@@ -189,11 +189,28 @@ def test_predictions_for_training_rows_are_refused():
     oof = {n: cross_val_predict(m, X, y, cv=folds) for n, m in [("rf", forest), ("ridge", Ridge())]}
     assert BlendRegressor().fit(oof, y).weights_["rf"] > 0.5
     for leak in (forest.fit(X, y).predict(X), y, 3 * y + 1):
-        with pytest.raises(ValueError, match="'leak' is too good to be out-of-fold"):
+        with pytest.raises(ValueError, match="too good to be out-of-fold: 'leak'"):
             BlendRegressor().fit(oof | {"leak": leak}, y)
     assert BlendRegressor(trusted=["leak"]).fit(oof | {"leak": y}, y).weights_["leak"] == 1
-    with pytest.warns(UserWarning, match="'near' may be too good"):
+    with pytest.warns(UserWarning, match="may be too good to be out-of-fold: 'near'"):
         BlendRegressor().fit(oof | {"near": y + X[::-1, 0] / 5}, y)
+    with pytest.raises(ValueError, match="too good to be out-of-fold: 'alone'"):
+        BlendRegressor().fit({"alone": y}, y)
+    with pytest.warns(UserWarning, match="the columns together"):
+        BlendRegressor().fit({"rf": oof["rf"], "error": y - oof["rf"]}, y)
+
+
+def test_a_fold_that_was_left_at_zero_is_named(library):
+    made = library()
+    made.oof["net"][:300] = 0
+    assert "exactly 0 in 'net'" in BlendRegressor().fit(made.oof, made.y).notes_[0]
+
+
+def test_a_frame_of_two_columns_is_not_taken_for_two_classes(library):
+    made = library("binary")
+    frames = {n: pd.DataFrame({"y": made.y == "yes", "pred": p}) for n, p in made.oof.items()}
+    with pytest.raises(ValueError, match=r"'gbm' has the columns \['y', 'pred'\]"):
+        BlendClassifier().fit(frames, made.y)
 
 
 @pytest.mark.parametrize("task", ["binary", "multiclass"])
@@ -209,6 +226,10 @@ def test_classes_in_another_order_are_named_and_read_so(task, library):
     assert "'net'" in model.notes_[0] and found in model.notes_[0]
     expected = BlendClassifier().fit(made.oof, made.y).predict_proba(made.test)
     assert_allclose(model.predict_proba(turned(made.test)), expected, atol=1e-6)
+    if task == "multiclass":
+        named = {n: pd.DataFrame(each, columns=model.classes_) for n, each in made.test.items()}
+        with pytest.raises(ValueError, match="only one has the classes' names"):
+            model.predict(named)
 
 
 @TASKS

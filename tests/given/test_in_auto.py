@@ -47,6 +47,8 @@ def test_a_prediction_column_is_a_member_and_no_feature(transform, tmp_path):
     save(model, tmp_path / "m.outfold")
     assert_allclose(load(tmp_path / "m.outfold").predict(new[0]), model.predict(new[0]))
     assert rmse(model.best_stack_.fit(X, y), *new) == pytest.approx(rmse(model, *new), rel=0.01)
+    with pytest.raises(ValueError, match="positions in a shorter table"):
+        model.best_stack_.fit(*new)
     with pytest.raises(ValueError, match="no column 'net'"):
         model.predict(X.drop(columns="net"))
 

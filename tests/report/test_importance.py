@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -6,6 +8,7 @@ from scipy import sparse
 from sklearn.linear_model import Ridge
 
 from outfold import StackerRegressor
+from outfold.inspection import importance as measuring
 from outfold.report import importance
 
 CONTAINERS = {
@@ -32,7 +35,7 @@ def test_importance_is_that_of_the_known_function(case_of, container):
 
 def test_the_few_that_matter_are_found_among_many(case_of, monkeypatch):
     monkeypatch.setattr(importance, "SECONDS", 1e6)
-    monkeypatch.setattr(importance, "_MAX_GROUPS", 8)
+    monkeypatch.setattr(measuring, "_MAX_GROUPS", 8)
     page = linear_case(case_of, np.asarray, 150).page
     assert list(page.column("importance", 2))[:2] == ["x1", "x149"]
     assert "of 150 columns" in page.text("importance")
@@ -49,3 +52,10 @@ def test_a_column_that_was_left_out_is_not_shuffled(regression):
     harms = regression.page.column("importance", 2)
     assert next(iter(harms)) == "area"
     assert "flat_id" not in harms
+
+
+def test_the_page_shows_how_the_leading_columns_move_the_prediction(case_of):
+    page = linear_case(case_of, CONTAINERS["pandas"], 4).page
+    numbers = re.findall(r"-?\d+\.\d+", page.text("effects").replace("\N{MINUS SIGN}", "-"))
+    values, means = np.array(numbers[:14], dtype=float).reshape(7, 2).T
+    assert np.polyfit(values, means, 1)[0] == pytest.approx(3, rel=0.01)

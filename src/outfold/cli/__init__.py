@@ -12,6 +12,7 @@ from cyclopts import App, Parameter
 
 from outfold.cli.options import (
     BlendOptions,
+    CompactOptions,
     EvaluateOptions,
     FitOptions,
     ModelOptions,
@@ -174,9 +175,50 @@ def blend(
     blend_files(files, options, reading or ReadOptions())
 
 
+@app.command(sort_key=7)
+def compact(
+    model: Path,
+    data: Path,
+    /,
+    *,
+    options: CompactOptions | None = None,
+    reading: ReadOptions | None = None,
+) -> None:
+    """Distil a stack into one small model that is quick to run, and say what that gives up.
+
+        outfold compact model.outfold sales.csv --test last_month.csv
+
+    Parameters
+    ----------
+    model
+        A file that `outfold fit` saved.
+    data
+        Its training table, or other rows like those.
+    """
+    from outfold.cli.shipping import compact_file
+
+    compact_file(model, data, options or CompactOptions(), reading or ReadOptions())
+
+
+@app.command(sort_key=8)
+def export(model: Path, /, *, out: Path = Path("model.onnx")) -> None:
+    """Write a compact model as an ONNX graph, which runs without Outfold.
+
+    Parameters
+    ----------
+    model
+        A file that `outfold compact` saved.
+    out
+        The file to write. By default, model.onnx.
+    """
+    from outfold.cli.shipping import export_file
+
+    export_file(model, out)
+
+
 @app.command(sort_key=9)
 def demo() -> None:
-    """Fit and predict a generated table of flats. It needs no download and leaves no files."""
+    """Fit and predict a generated table of flats. It leaves only a report, to open."""
     from outfold.cli.demo import run_demo
 
     run_demo()

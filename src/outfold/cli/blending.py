@@ -1,5 +1,6 @@
 """`outfold blend`: from files of OOF and test predictions to a submission."""
 
+import warnings
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
@@ -10,27 +11,26 @@ import numpy as np
 import pandas as pd
 
 from outfold.cli.options import BlendOptions, FitOptions, ReadOptions
+from outfold.cli.pairing import Library
 from outfold.cli.prediction_files import Ids, PredictionFile, by_model
-from outfold.cli.preparing import find_label, read_targets
+from outfold.cli.preparing import ROLES, find_label, is_an_id, named_columns, read_targets
 from outfold.cli.text import listed, print_json, result_text, summary_of, tell
 from outfold.core.dataset import Dataset, read_target
 from outfold.core.metrics import Metric
-from outfold.core.tasks import Classification, Task
+from outfold.core.tasks import Classification
 from outfold.ensemble.deciding import depends_on_decision
+from outfold.ensemble.given import TooGoodWarning
 from outfold.members.given import sum_to_one
 from outfold.stacking.blend import BlendClassifier, BlendRegressor
 from outfold.storage.model_file import save
 from outfold.tables.profile import SourceFile, counted
-from outfold.tables.reading import Reading, read_file
+from outfold.tables.reading import read_file
+from outfold.tables.reading.header import name_key
 from outfold.tables.reading.reader import naming_the_file
 from outfold.tables.schema import require_columns
 from outfold.tables.writing import TABLE_ENDINGS, check_output, write_table
 
-Blocks = dict[str, np.ndarray]
 _IDS_TO_TELL_BY = 50
-_ROWS_TO_COMPARE = range(50, 20_001)
-# Two models that correlate this well on the OOF rows keep this part of it on any test rows.
-_ALIKE, _LEAST_PART = 0.5, 0.25
 
 
 def blend_files(paths: list[Path], options: BlendOptions, reading: ReadOptions) -> None:
@@ -41,32 +41,42 @@ def blend_files(paths: list[Path], options: BlendOptions, reading: ReadOptions) 
     check_output("--save", options.save, inputs, ".outfold")
     check_output("--report", options.report, inputs, ".html", ".htm")
 
+    if same := set(map(Path.resolve, oof_paths.values())) & set(
+        map(Path.resolve, test_paths.values())
+    ):
+        raise ValueError(f"{min(same)} is given both as OOF predictions and as --test.")
+    roles = {name: getattr(options, name) for name in ROLES}
+    asked = FitOptions([options.target], task=options.task, metric=options.metric, **roles)
+    named = [*named_columns(asked), *filter(None, [options.id])]
+
     truth = read_file(options.truth, **reading.as_keywords())
     with naming_the_file(options.truth):
-        named = [options.target, options.id, options.fold, options.group, options.weight]
-        require_columns(filter(None, named), truth.frame.columns)
+        require_columns(named, truth.frame.columns)
     id, others = options.id, [name for name in truth.frame if name != options.target]
-    if id is None and (id := _likely_id(truth, next(iter(oof_paths.values())), others, reading)):
+    if id is None and (id := _likely_id(truth.frame[others], [oof_paths, test_paths], reading)):
         tell(f"Matching rows by {id!r}.")
     ids = Ids.of(truth, id, options.truth) if id else None
 
     def read(path: Path) -> PredictionFile:
-        return PredictionFile.read(path, reading, id, options.target, others)
+        return PredictionFile.read(path, reading, id, others)
 
     files = {
         name: read(path).in_order_of(ids, len(truth.frame), options.truth, needs_all=False)
         for name, path in oof_paths.items()
     }
-    kind = options.task or _task_shown_by(files, truth.frame[options.target])
-    asked = FitOptions([options.target], task=kind, metric=options.metric)
+    asked.task = asked.task or _task_shown_by(files, truth.frame[options.target])
     rows, task_name, targets = read_targets(truth, asked, reading)
     y, role = targets[options.target], "regressor" if task_name == "regression" else "classifier"
     task = read_target(y, role)[0]
     test_files = {name: read(path) for name, path in test_paths.items()}
     test_ids, test_files = _in_one_order(test_files, id, options, reading)
-    oof, test = _members(files, test_files, task, y)
-    del files, test_files
-    _refuse_mismatched_tests(oof, test, options.trusted)
+    library = Library(task, y)
+    for name in oof_paths:
+        file = files.pop(name)
+        is_wide = len(oof_paths) == 1 and len(file.frame.columns) > task.width + 1
+        library.add(None if is_wide else name, file, test_files.pop(name, None))
+    library.refuse_mismatches(options.trusted)
+    oof, test = library.oof, library.test
     tell(f"Blending {counted(len(oof), 'model')} on {counted(len(y), 'row')}.")
 
     model = (BlendRegressor if role == "regressor" else BlendClassifier)(
@@ -78,18 +88,22 @@ def blend_files(paths: list[Path], options: BlendOptions, reading: ReadOptions) 
         label = find_label(options.pos_label, y, task_name)
         model.set_params(pos_label=label)
     weights = rows.weights(options.weight) if options.weight else None
-    model.fit(oof, y, weights, rows.groups(options.group) if options.group else None)
+    with warnings.catch_warnings(action="error", category=TooGoodWarning):
+        try:
+            model.fit(oof, y, weights, rows.groups(options.group) if options.group else None)
+        except TooGoodWarning as doubt:
+            raise ValueError(f"{doubt} If you are sure of it, name it in --trusted.") from None
     source = SourceFile([options.target], options.weight, {y.name: truth.formats[y.name]}, {})
     model.result_ = replace(model.result_, profile=replace(model.profile_, source=source))
 
-    submission = _submission(model, test, y, options) if test else None
+    submission = _submission(model, library, options) if test else None
     if options.json:
         print_json({"file": str(options.out) if test else None, **summary_of(model)})
     else:
         print(result_text(model), flush=True)
     if submission is not None:
-        if test_ids:
-            submission.insert(0, id, test_ids.written, allow_duplicates=True)
+        if test_ids and not test_ids.is_an_index:
+            submission.insert(0, test_ids.name, test_ids.written, allow_duplicates=True)
         write_table([submission], options.out)
         tell(f"Wrote {counted(len(submission), 'row')} to {options.out}.")
     if options.save:
@@ -119,17 +133,28 @@ def _paired(oof: dict[str, Path], test: dict[str, Path]) -> tuple[dict[str, Path
     return oof, paired
 
 
-def _likely_id(truth: Reading, first: Path, others: list[str], reading: ReadOptions) -> str | None:
-    """A column that tells the rows apart, and that the first file has too."""
-    unique = [n for n in others if truth.frame[n].dtype.kind != "f" and truth.frame[n].is_unique]
-    return next((n for n in unique if PredictionFile.read(first, reading, n, "", []).ids), None)
+def _likely_id(
+    others: pd.DataFrame, kinds_of_file: list[dict[str, Path]], reading: ReadOptions
+) -> str | None:
+    """A column that tells the rows apart, and that the first OOF or test table has too."""
+    unique = {name_key(name): name for name, column in others.items() if is_an_id(column)}
+    for paths in kinds_of_file if unique else ():
+        first = next((path for path in paths.values() if path.suffix.lower() != ".npy"), None)
+        ids = PredictionFile.read(first, reading, None, []).ids if first else None
+        if ids and name_key(ids.name) in unique:
+            return unique[name_key(ids.name)]
+    return None
 
 
 def _task_shown_by(files: Mapping[str, PredictionFile], target: pd.Series) -> Any:
     """Numbered classes look like a quantity, but for their probabilities."""
     count = target.nunique()
-    frames = (each.frame for each in files.values() if each.frame.shape[1] == count)
-    return "classification" if any(map(sum_to_one, frames)) else None
+    for frame in (each.frame.select_dtypes("floating") for each in files.values()):
+        # A label beside them has whole values, even where gaps have made it a float.
+        frame = frame.loc[:, (frame % 1).any()]
+        if frame.shape[1] >= count and sum_to_one(frame * count / frame.shape[1]):
+            return "classification"
+    return None
 
 
 def _in_one_order(
@@ -165,57 +190,8 @@ def _in_one_order(
     return ids, {n: each.in_order_of(ids, n_rows, source, True) for n, each in files.items()}
 
 
-def _members(
-    files: dict[str, PredictionFile], tests: dict[str, PredictionFile], task: Task, y: pd.Series
-) -> tuple[Blocks, Blocks]:
-    """Each model's blocks for the rows of `y`, and for the test rows. A file may hold several."""
-    oof, test, truth = Blocks(), Blocks(), task.encode(y.to_numpy())
-    for name, file in files.items():
-        own = {key: block[y.index] for key, block in file.members(task).items()}
-        predictions = {k: b for k, b in own.items() if not np.array_equal(b, truth)}
-        own, theirs = predictions or own, tests[name].members(task) if tests else {}
-        if len(own) == len(theirs) == 1:
-            theirs = dict.fromkeys(own, *theirs.values())
-        shared = [key for key in own if key in theirs or not tests]
-        if not shared:
-            raise ValueError(
-                f"{file.path} has the columns {listed(list(own))}, and {tests[name].path} has "
-                f"{listed(list(theirs))}. Give a model's column one name in both."
-            )
-        if lacking := [key for key in own if key not in shared]:
-            tell(f"{tests[name].path} has no {listed(lacking)}: left out.")
-        for key in shared:
-            label = name if len(shared) == 1 else key if len(files) == 1 else f"{name}: {key}"
-            oof[label] = own[key]
-            test |= {label: theirs[key]} if tests else {}
-    return oof, test
-
-
-def _refuse_mismatched_tests(oof: Blocks, test: Blocks, trusted: list[str]) -> None:
-    """Models that agree on the OOF rows must agree on the test rows too."""
-    if len(test) < 2 or len(first := next(iter(test.values()))) < _ROWS_TO_COMPARE.start:
-        return
-    for column in range(first.shape[1]):
-        before, after = (_correlations(each, column) for each in (oof, test))
-        kept = (after / before).where((before.abs() > _ALIKE) & ~np.eye(len(test), dtype=bool))
-        parts = kept.dropna(axis=1, how="all").median().drop(trusted, errors="ignore")
-        if parts.min() < _LEAST_PART:
-            raise ValueError(
-                f"The test predictions of {parts.idxmin()!r} do not agree with the other models', "
-                "though its OOF predictions do. Are its rows or its classes in another order, or "
-                "is it another model's file? If it is right, name it in --trusted."
-            )
-
-
-def _correlations(blocks: Blocks, column: int) -> pd.DataFrame:
-    step = 1 + len(next(iter(blocks.values()))) // _ROWS_TO_COMPARE.stop
-    ranks = pd.DataFrame({n: each[::step, column] for n, each in blocks.items()}).rank(pct=True)
-    centred = (ranks - ranks.mean()).fillna(0)
-    return centred.T @ centred / np.outer(*[np.linalg.norm(centred, axis=0) + 1e-12] * 2)
-
-
-def _submission(model: Any, test: Blocks, y: pd.Series, options: BlendOptions) -> pd.DataFrame:
-    task, metric = model.stack_.task, model.result_.metric
+def _submission(model: Any, library: Library, options: BlendOptions) -> pd.DataFrame:
+    task, metric, test, y = library.task, model.result_.metric, library.test, library.y
     if not isinstance(task, Classification) or options.labels:
         return pd.DataFrame({y.name: model.predict(test)})
     if depends_on_decision(metric, Dataset(None, y, y.to_numpy(), task)):
@@ -224,7 +200,8 @@ def _submission(model: Any, test: Blocks, y: pd.Series, options: BlendOptions) -
     if task.width > 1:
         return pd.DataFrame(probabilities, columns=task.column_labels())
     # The class that the files are about, unless the user names one.
-    flipped = np.mean([models[0].flipped for models in model.stack_.members.values()]) > 0.5
+    members = model.stack_.members.items()
+    flipped = np.mean([each.flipped != (n in library.about_first) for n, [each] in members]) > 0.5
     position = metric.positive if options.pos_label else int(not flipped)
     tell(f"The prediction is the probability of {str(task.classes[position])!r}.")
     return pd.DataFrame({y.name: probabilities[:, position]})

@@ -1,5 +1,6 @@
 """`outfold demo`: the two commands, on a table that is made up on the spot."""
 
+import os
 import tempfile
 from contextlib import chdir
 from pathlib import Path
@@ -11,20 +12,37 @@ from outfold.cli.fitting import fit_file
 from outfold.cli.options import FitOptions, PredictOptions, ReadOptions
 from outfold.cli.predicting import predict_file
 
-_SECONDS = 5
+_SECONDS = 6
+_REPORT = "outfold-demo.html"
 
 
 def run_demo() -> None:
-    flats = generated_flats(2005)
+    flats = with_local_rules(generated_flats(3005))
+    report = Path("." if os.access(".", os.W_OK) else tempfile.mkdtemp(), _REPORT).resolve()
     print("This demo runs on a generated table of flats for rent. None of its data is real.")
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder, chdir(folder):
-        flats.iloc[:-5].to_csv("flats.csv", index=False)
-        flats.iloc[-5:].to_csv("new_flats.csv", index=False)
-        print(f"\n$ outfold fit flats.csv --target rent --time {_SECONDS}", flush=True)
-        options = FitOptions(target=["rent"], time=_SECONDS)
+        flats.iloc[:2500].to_csv("flats.csv", index=False)
+        flats.iloc[2500:-5].to_csv("others.csv", index=False)
+        flats.iloc[-5:].drop(columns="rent").to_csv("new.csv", index=False)
+        flags = f"--log-target --time {_SECONDS} --test others.csv --report {_REPORT}"
+        print(f"\n$ outfold fit flats.csv --target rent {flags}", flush=True)
+        options = FitOptions(["rent"], _SECONDS, log_target=True, test=Path("others.csv"), report=report)
         fit_file(Path("flats.csv"), options, ReadOptions())
-        print(f"\n$ outfold predict {options.out} new_flats.csv", flush=True)
-        predict_file(options.out, Path("new_flats.csv"), PredictOptions(), ReadOptions())
+        print(f"\n$ outfold predict {options.out} new.csv --keep flat_id --reasons 1", flush=True)
+        asked = PredictOptions(keep=["flat_id"], reasons=1)
+        predict_file(options.out, Path("new.csv"), asked, ReadOptions())
+    print(f"\nOpen {report} to see the report.")
+
+
+def with_local_rules(flats: pd.DataFrame) -> pd.DataFrame:
+    """Streets and steep steps. Linear models find the first and trees the second, so both count."""
+    rng = np.random.default_rng(1)
+    street = rng.integers(0, 150, len(flats))
+    is_capped = (flats["built"].fillna(2000) < 1950) & (flats["area"] < 60)
+    has_view = (flats["floor"] > 5) & (flats["district"] == "Harbour")
+    factor = rng.lognormal(0, 0.08, 150)[street] * (1 - 0.15 * is_capped) * (1 + 0.2 * has_view)
+    rent = (flats["rent"] * factor.astype(float)).round()
+    return flats.drop(columns="rent").assign(street=[f"Street{n}" for n in street], rent=rent)
 
 
 def generated_flats(n_rows: int, seed: int = 0) -> pd.DataFrame:

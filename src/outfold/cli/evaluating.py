@@ -25,9 +25,21 @@ def evaluate_file(
     model_path: Path, path: Path, options: EvaluateOptions, reading: ReadOptions
 ) -> None:
     model = load(model_path, trust=options.trust)
+    rows = labelled_rows_for(model, model_path, path, options.target, reading)
+    scores = rows.scores(model)
+    if options.json:
+        print_json(rows.as_json(scores))
+    else:
+        print(rows.as_text(scores))
+
+
+def labelled_rows_for(
+    model: Any, model_path: Path, path: Path, named: list[str], reading: ReadOptions
+) -> "TestFile":
+    """A table, read as the model's own was. `named` are its targets, if they have other names."""
     profile = result_of(model).profile
     parts, source = parts_of(model).values(), profile.source
-    targets = options.target or (source.targets if source else [])
+    targets = named or (source.targets if source else [])
     if len(targets) != len(parts):
         found = (
             f"predicts {counted(len(parts), 'target')}" if targets else "does not name its target"
@@ -41,12 +53,7 @@ def evaluate_file(
         }
         profile = replace(profile, source=replace(source, formats=source.formats | renamed))
     classes = {n: getattr(part, "classes_", None) for n, part in zip(targets, parts, strict=True)}
-    rows = TestFile.read(path, reading, profile, classes)
-    scores = rows.scores(model)
-    if options.json:
-        print_json(rows.as_json(scores))
-    else:
-        print(rows.as_text(scores))
+    return TestFile.read(path, reading, profile, classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,7 +78,7 @@ class TestFile:
         """`classes` has each target's name, and its classes if it has any."""
         source = profile.source
         table = read_file(path, **reading.as_keywords(), formats=source.formats if source else {})
-        tell(f"Read {path.name}: {counted(len(table.frame), 'row')} to test on.")
+        tell(f"Read {path.name}: {counted(len(table.frame), 'row')}.")
         with naming_the_file(path):
             require_columns([*classes, *(profile.columns if source else ())], table.frame.columns)
             labels = {n: () if each is None else each.tolist() for n, each in classes.items()}

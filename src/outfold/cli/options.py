@@ -154,6 +154,25 @@ class RefitOptions(OutputOptions):
 
 @Parameter(name="*", negative=())
 @dataclass
+class CompactOptions:
+    out: Path = Path("compact.outfold")
+    """Where to save the small model. By default, compact.outfold."""
+
+    time: float = 60
+    """Seconds to work for. By default, 60."""
+
+    test: Path | None = None
+    """A table of other rows, on which to score both models."""
+
+    target: list[str] = field(default_factory=list)
+    """The column of true values, for a model that was saved from Python."""
+
+    trust: bool = False
+    """Load a model that holds your own estimators. Such a file can run code."""
+
+
+@Parameter(name="*", negative=())
+@dataclass
 class BlendOptions:
     truth: Path
     """The table with the true value of each row that the files predict."""
@@ -219,6 +238,9 @@ class PredictOptions:
 
     proba: bool = False
     """Add the probability of each class."""
+
+    reasons: int = 0
+    """Add so many of each row's leading reasons, in words."""
 
     threshold: float | None = None
     """Of two classes, predict the positive one where its probability is above this."""

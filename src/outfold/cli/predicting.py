@@ -7,17 +7,23 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import is_classifier
 
 from outfold.cli.options import PredictOptions, ReadOptions
 from outfold.cli.text import tell
+from outfold.ensemble.result import figure
 from outfold.ensemble.stack import for_one_table
+from outfold.inspection.explanation import explain, keeps_background
+from outfold.inspection.model import InspectedModel
 from outfold.stacking.base import StackClassifier, parts_of, result_of
 from outfold.storage.model_file import load
 from outfold.tables.containers import unique_names
 from outfold.tables.profile import ColumnChanges, Profile, counted
-from outfold.tables.reading import Pieces
+from outfold.tables.reading import Pieces, Reading
+from outfold.tables.reading.cells import shown_value
 from outfold.tables.reading.header import name_key
 from outfold.tables.schema import require_columns
+from outfold.tables.text import TEXT
 from outfold.tables.writing import TABLE_ENDINGS, check_output, write_table, write_text
 
 
@@ -56,6 +62,8 @@ def _style_of(pieces: Pieces) -> tuple[str, str, str]:
 def _check_outputs(model: Any, options: PredictOptions) -> None:
     if not hasattr(model, "predict"):
         raise ValueError(f"This {type(model).__name__} transforms tables. It makes no predictions.")
+    if options.reasons < 0:
+        raise ValueError(f"--reasons is how many to give, such as 3, not {options.reasons}.")
     if options.proba and not hasattr(model, "predict_proba"):
         raise ValueError("--proba needs a model that gives probabilities of classes. Leave it out.")
     if options.threshold is not None:
@@ -75,16 +83,21 @@ def _predicted(
     parts: dict[Any, Any], profile: Profile, pieces: Pieces, options: PredictOptions
 ) -> Iterator[pd.DataFrame]:
     """Each piece with its predictions. Its own cells stay as they stood in the file."""
-    changes, n_rows, n_empty = ColumnChanges(profile), 0, 0
+    changes, n_rows, n_empty, first = ColumnChanges(profile), 0, 0, None
     for piece in pieces:
         kept = _kept_columns(options.keep, list(piece.cells))
         changes.count(piece)
         n_rows, n_empty = n_rows + len(piece.frame), n_empty + piece.empty_rows
         columns = {name: piece.cells[name] for name in kept}
+        # A model that keeps no rows to compare with takes the first piece's, for every piece.
+        first = piece.frame if first is None else first
         found = [
             (name if len(parts) == 1 else f"{name}_{target}", values)
             for target, part in parts.items()
-            for name, values in _outputs(for_one_table(part), piece.frame, options)
+            for name, values in (
+                *_reasons(part, piece, first, options.reasons),
+                *_outputs(for_one_table(part), piece.frame, options),
+            )
         ]
         names, outputs = zip(*found, strict=True)
         yield pd.DataFrame(columns | dict(zip(unique_names(names, kept), outputs, strict=True)))
@@ -101,6 +114,35 @@ def _kept_columns(wanted: list[str], present: list[str]) -> list[str]:
     kept = [name if name in present else by_key.get(name_key(name), name) for name in wanted]
     require_columns(kept, present)
     return list(dict.fromkeys(kept)) or present
+
+
+def _reasons(
+    model: Any, piece: Reading, first: pd.DataFrame, count: int
+) -> Iterator[tuple[str, Any]]:
+    """Each row's largest contributions, in words."""
+    if not count:
+        return
+    inspected = InspectedModel.of(model)
+    is_own = first is piece.frame or keeps_background(inspected)
+    parts = explain(model, piece.frame, background=None if is_own else first).iloc[:, :-1]
+    what = np.full(len(parts), "the prediction")
+    if is_classifier(model):
+        is_binary = len(model.classes_) == 2
+        labels = [model.classes_[inspected.metric.positive]] * len(parts)
+        labels = labels if is_binary else model.predict(piece.frame)
+        what = np.array([f"the probability of {label}" for label in labels])
+    values, names = parts.to_numpy(), parts.columns
+    leading = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
+    cells = piece.cells.reindex(columns=names).to_numpy(dtype=object)
+    for number, columns in enumerate(leading.T, start=1):
+        sentences = [
+            f"{names[at]} = {shown_value(cells[row, at])} {'raises' if size > 0 else 'lowers'} "
+            f"{what[row]} by {figure(abs(size), 3)}"
+            if (size := values[row, at])
+            else None
+            for row, at in enumerate(columns)
+        ]
+        yield f"reason_{number}", pd.array(sentences, dtype=TEXT)
 
 
 def _outputs(

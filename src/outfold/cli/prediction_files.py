@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from outfold.cli.options import ReadOptions
+from outfold.cli.preparing import is_an_id
 from outfold.cli.text import listed, tell
 from outfold.core.tasks import Task
 from outfold.members.given import columns_by_member
@@ -83,6 +84,14 @@ class Ids:
             )
         return cls(path, written, keys)
 
+    @property
+    def name(self) -> str:
+        return str(self.written.name)
+
+    @property
+    def is_an_index(self) -> bool:
+        return self.name in _INDEX
+
     def positions_in(self, other: "Ids") -> np.ndarray:
         """Where each of these is among the others, or -1."""
         ours, theirs = self.keys, other.keys
@@ -103,38 +112,33 @@ class PredictionFile:
     ids: Ids | None = None
 
     @classmethod
-    def read(
-        cls, path: Path, reading: ReadOptions, id: str | None, target: str, others: list[str]
-    ) -> Self:
+    def read(cls, path: Path, reading: ReadOptions, id: str | None, others: list[str]) -> Self:
         """`others` are the other columns of the table of true values, which are no predictions."""
         if path.suffix.lower() == ".npy":
             return cls(path, _read_array(path))
         table = _read_table(path, reading)
         keys = {name_key(name): name for name in table.frame}
-        ids = Ids.of(table, keys[name_key(id)], path) if id and name_key(id) in keys else None
-        skipped = {keys.get(name_key(name)) for name in others}
+        counters = [n for n, c in table.frame.items() if is_an_id(c) and table.frame.shape[1] > 1]
+        named = [name for name in counters if name not in _INDEX]
+        own = keys.get(name_key(id or "")) or next(iter(named or counters), None)
         frame = table.frame.select_dtypes(["number", "bool"])
+        skipped = {own, *counters, *(keys.get(name_key(name)) for name in others)}
         frame = frame[[n for n in frame if n not in skipped and not _FOLD.fullmatch(n)]]
-        for name in (n for n in _INDEX if n in frame and frame.shape[1] > 1):
-            if frame[name].dtype.kind in "iu" and frame[name].is_unique:
-                if not (ids or frame[name].is_monotonic_increasing):
-                    raise ValueError(
-                        f"{path} is in another row order: its index does not rise. Sort it, or "
-                        "give it the column that --id names."
-                    )
-                frame = frame.drop(columns=name)
-        if frame.shape[1] > 1:
-            frame = frame.drop(columns=keys.get(name_key(target), []), errors="ignore")
         if frame.empty:
             raise ValueError(
-                f"{path} has no column of predictions, only {listed(list(table.frame))}. "
-                "They must be numbers, and for classes, probabilities."
+                f"{path} has no column of predictions, only {listed(list(table.frame))}. They must "
+                "be numbers, for classes probabilities, and not also columns of --truth."
             )
-        return cls(path, frame, ids)
+        return cls(path, frame, Ids.of(table, own, path) if own else None)
 
     def in_order_of(self, ids: Ids | None, n_rows: int, source: Path, needs_all: bool) -> Self:
         """With a row for each of the `source` table's, which is NaN if this file lacks it."""
-        if not (ids and self.ids):
+        if not (ids and self.ids and name_key(ids.name) == name_key(self.ids.name)):
+            if self.ids and self.ids.is_an_index and not self.ids.keys.is_monotonic_increasing:
+                raise ValueError(
+                    f"{self.path} is in another row order: its index does not rise. Sort it, or "
+                    "give it the column that --id names."
+                )
             if len(self.frame) != n_rows:
                 raise ValueError(
                     f"{self.path} has {counted(len(self.frame), 'row')}, but {source} has "
@@ -156,23 +160,22 @@ class PredictionFile:
             tell(f"{self.path} is in another row order than {source}, and is matched by id.")
         return replace(self, frame=self.frame.reindex(positions).reset_index(drop=True))
 
-    def members(self, task: Task) -> dict[str, np.ndarray]:
-        """The block of each model in the file."""
-        found = columns_by_member(self.frame, task)
+    def members(self, task: Task) -> dict[str, pd.DataFrame]:
+        """The columns of each model in the file."""
+        frame = self.frame.select_dtypes("floating") if task.width > 1 else self.frame
+        found = columns_by_member(frame, task)
         whole = {name: each for name, each in found.items() if len(each) == task.width}
-        if not whole and self.frame.shape[1] == task.width:
-            whole = {"model": list(self.frame)}
+        if not whole and frame.shape[1] == task.width:
+            whole = {"model": list(frame)}
         if not whole:
             raise ValueError(
                 f"{self.path} has the columns {listed(list(self.frame))}, but there are "
                 f"{task.width} classes. Give a column for each: {listed(task.column_labels())}."
             )
         for columns in whole.values():
-            if columns != [each for each in self.frame if each in columns]:
-                tell(
-                    f"{self.path} has the classes in another order, and is matched by their names."
-                )
-        return {n: self.frame[c].to_numpy(float, na_value=np.nan) for n, c in whole.items()}
+            if columns != [each for each in frame if each in columns]:
+                tell(f"{self.path} has the classes in another order, and is matched by name.")
+        return {name: frame[columns].astype(float) for name, columns in whole.items()}
 
 
 def _read_array(path: Path) -> pd.DataFrame:
@@ -189,11 +192,15 @@ def _read_array(path: Path) -> pd.DataFrame:
 
 
 def _read_table(path: Path, reading: ReadOptions) -> Reading:
-    """pandas names unnamed columns 0, 1, 2, and NumPy writes no names at all."""
+    """pandas names unnamed columns 0, 1, 2, and NumPy writes no names, and spaces between cells."""
     options = reading.as_keywords() | {"column_kinds": None, "keep_totals": True, "sheet": None}
-    if reading.header is not None or path.suffix.lower() in (".parquet", ".pq"):
+    if reading.header is not None or path.suffix.lower() not in (".csv", ".tsv", ".txt"):
         return read_file(path, **options)
-    table = read_file(path, **options | {"header": 1})
-    names = list(table.frame)
-    is_data = all(map(looks_like_number, names)) and not all(map(str.isdecimal, names))
-    return read_file(path, **options | {"header": 0}) if is_data else table
+    with path.open(encoding="latin-1") as file:
+        lines = [file.readline().strip() for _ in range(2)]
+    first, second = (re.split(r"[,;\s]", line) for line in lines)
+    are_names = first == list(map(str, range(len(first)))) and not all(map(str.isdecimal, second))
+    if are_names or not all(map(looks_like_number, first)):
+        return read_file(path, **options | {"header": 1})
+    separator = " " if first == lines[0].split(" ") and len(first) > 1 else reading.separator
+    return read_file(path, **options | {"header": 0, "separator": separator})

@@ -154,10 +154,14 @@ def prepare(
     path: Path, options: FitOptions, reading: ReadOptions, like: Profile | None = None
 ) -> TrainingData:
     """To be `like` an earlier table is to use the same columns, and read them in the same way."""
-    named = [*_named_columns(options), *(like.columns if like else ())]
+    named = [*named_columns(options), *(like.columns if like else ())]
     unused = [*options.drop, *filter(None, [options.group])]
     formats = like.source.formats if like and like.source else {}
     table = read_file(path, **reading.as_keywords(), unused=unused, formats=formats)
+    if like and options.fold and options.fold not in table.frame:
+        tell(f"There is no column {options.fold!r}, so the folds are drawn anew.")
+        named.remove(options.fold)
+        options = replace(options, fold=None)
     require_columns(named, table.frame.columns)
     n_rows, n_columns = table.frame.shape
     tell(f"Read {path.name}: {counted(n_rows, 'row')}, {counted(n_columns, 'column')}.")
@@ -201,15 +205,15 @@ def prepare(
     tell(columns_text(profile))
     for warning in giveaway_warnings(profile):
         tell(warning)
-    ids = [n for n in all_left_out(profile) if options.oof and _is_an_id(table.frame[n])]
+    ids = [n for n in all_left_out(profile) if options.oof and is_an_id(table.frame[n])]
     cells = table.cells[[*ids, *targets]]
     return TrainingData(
         features, targets, weights, groups, folds, task, profile, rows.unlabelled, cells
     )
 
 
-def _is_an_id(column: pd.Series) -> bool:
-    return column.dtype.kind != "f" and column.is_unique
+def is_an_id(column: pd.Series) -> bool:
+    return column.dtype.kind not in "fb" and column.is_unique
 
 
 def read_targets(
@@ -238,7 +242,7 @@ def find_label(written: str, target: pd.Series, task: str) -> Any:
     raise ValueError(f"--pos-label {written!r} is no class of the target. {known}")
 
 
-def _named_columns(options: FitOptions) -> list[str]:
+def named_columns(options: FitOptions) -> list[str]:
     """The columns that flags name. Each can play one part."""
     flags: dict[str, str] = {}
     for flag, name in [

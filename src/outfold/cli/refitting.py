@@ -8,6 +8,7 @@ from sklearn.base import is_classifier
 from outfold.cli.fitting import check_outputs, train_and_tell
 from outfold.cli.options import FitOptions, OutputOptions, ReadOptions, RefitOptions
 from outfold.cli.preparing import ROLES, find_label, prepare
+from outfold.cli.text import listed
 from outfold.stacking.auto.estimators import AutoStack
 from outfold.stacking.base import parts_of
 from outfold.storage.model_file import load
@@ -16,10 +17,10 @@ from outfold.tables.profile import A_MEMBER, counted
 
 def refit_file(model_path: Path, path: Path, options: RefitOptions, reading: ReadOptions) -> None:
     model = load(model_path, trust=options.trust)
-    if not isinstance(model, AutoStack):
+    if not (isinstance(model, AutoStack) and hasattr(model, "best_stack_")):
         raise ValueError(
-            f"Only an AutoStack has a recipe, and {model_path} holds a {type(model).__name__}. "
-            "Run the command that made it on the new table."
+            f"{model_path} has no recipe: only the full stack of an AutoStack does. Run the "
+            "command that made it on the new table."
         )
     as_before = _as_before(model, options)
     check_outputs(path, as_before, model_path)
@@ -28,7 +29,11 @@ def refit_file(model_path: Path, path: Path, options: RefitOptions, reading: Rea
     if data.folds or isinstance(again.cv, list):  # Those were positions in the old table.
         settings["cv"] = data.folds and list(data.folds.split())
     if (label := getattr(again, "pos_label", None)) is not None:
-        settings["pos_label"] = find_label(str(label), data.targets.iloc[:, 0], data.task)
+        if len(labels := (target := data.targets.iloc[:, 0]).unique().tolist()) != 2:
+            raise ValueError(
+                f"The model has two classes, and {path} has {listed(labels)}. Use `outfold fit`."
+            )
+        settings["pos_label"] = find_label(str(label), target, data.task)
     train_and_tell(lambda: again.set_params(**settings), data, as_before, reading)
 
 

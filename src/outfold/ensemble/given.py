@@ -23,10 +23,13 @@ _MIN_ROWS_TO_JUDGE = 30
 # In standard errors: far beyond what one member of hundreds shows by chance.
 _SURE = 5.0
 _SOME_SIGNAL = 1.5  # Beyond the best that chance gives one of the members.
-# Shares of an honest member's unexplained variance: from a lead that is worth a look, to a copy.
-_LEAD, _WIDE_LEAD, _DOUBTFUL, _COPY = 0.8, 0.45, 0.1, 1e-3
+# Shares of an honest member's unexplained variance: from a lead that is worth a look, downwards.
+_LEAD, _WIDE_LEAD, _DOUBTFUL = 0.8, 0.45, 0.1
+# A part of the target's own variance.
+_COPY = 1e-9
 # Beside predictions for rows that a model was trained on, an honest model gets this weight or less.
 _WEIGHT_BESIDE_A_LEAK = -0.25
+_BLEND_OF_A_LEAK = 0.01
 _MAX_NAMES = 8
 
 
@@ -60,6 +63,15 @@ class GivenMembers:
                     oof[name] = OOFColumn(members[name].predict(frame), each.margins)
                     orders.setdefault(order, []).append(name)
             notes = [_order_note(names, order, task) for order, names in orders.items()]
+
+        truth = data.task.encode(data.target[rows])
+        if zeros := [
+            name for name, each in oof.items() if _has_unfilled_rows(each.block[rows], truth)
+        ]:
+            notes.append(
+                f"Many predictions are exactly 0 in {named(zeros)}, whatever the target. If those "
+                "rows were not predicted, make them NaN."
+            )
 
         covered = covered_rows(folds, len(data))
         known, left_out, missing = _rows_in_common(oof, covered)
@@ -115,7 +127,8 @@ def _true_order(probabilities: np.ndarray, codes: np.ndarray) -> tuple[int, ...]
     )
     gain = given - moved
     is_sure = gain.mean() > max(_SURE * gain.std() / len(gain) ** 0.5, 0.1 * given.mean())
-    return tuple(order.tolist()) if is_sure and moved.mean() < constant.mean() else None
+    is_sound = moved.mean() < max(constant.mean(), given.mean() / 2)
+    return tuple(order.tolist()) if is_sure and is_sound else None
 
 
 def _reordered(member: GivenPredictions, order: tuple[int, ...]) -> GivenPredictions:
@@ -126,8 +139,16 @@ def _reordered(member: GivenPredictions, order: tuple[int, ...]) -> GivenPredict
 
 def _order_note(names: list[str], order: tuple[int, ...], task: Classification) -> str:
     labels = task.classes[np.argsort(order)].tolist()
-    found = f"is about the class {labels[1]!r}" if len(order) == 2 else f"has the order {labels}"
-    return f"The classes are in another order in {named(names)}: it {found}, and is read so."
+    found = f"about the class {labels[1]!r}" if len(order) == 2 else f"in the order {labels}"
+    return f"The classes are in another order in {named(names)}, and are read as {found}."
+
+
+def _has_unfilled_rows(block: np.ndarray, truth: np.ndarray) -> bool:
+    """As an array from `np.zeros` has, if a fold was never written to it."""
+    is_zero = ~block.any(axis=1)
+    if is_zero.sum() < _MIN_ROWS_TO_JUDGE or len(np.unique(block)) < len(block) / 4:
+        return False
+    return bool(np.abs(truth[is_zero]).mean() > 0.75 * np.abs(truth).mean())
 
 
 def _rows_in_common(
@@ -159,12 +180,18 @@ class Suspects:
 
     @classmethod
     def among(
-        cls, oof: Mapping[str, OOFColumn], data: Dataset, rows: np.ndarray, trusted: Collection[str]
+        cls,
+        oof: Mapping[str, OOFColumn],
+        data: Dataset,
+        rows: np.ndarray,
+        trusted: Collection[str],
+        leak: float = 0.0,
     ) -> Self:
         """Having seen a row, a model predicts what an honest one does plus a part of its error.
 
         So the target is best told by the first minus some of the second. A model that is just
-        better leaves the other a weight near zero.
+        better leaves the other a weight near zero. With under the share `leak` of the next one's
+        error, a member needs no such mark.
         """
         if len(rows := _sample(rows, data.task)) < _MIN_ROWS_TO_JUDGE:
             return cls([], [], [])
@@ -174,7 +201,8 @@ class Suspects:
         unexplained = {name: max(1 - max(each, 0) ** 2, 1e-12) for name, each in related.items()}
         by_chance = (np.sqrt(2 * np.log(len(oof))) + _SOME_SIGNAL) / len(rows) ** 0.5
         unrelated = [name for name in oof if related[name] < by_chance]
-        ranked, leaked, doubtful = sorted(oof, key=unexplained.__getitem__), [], []
+        ranked, doubtful = sorted(oof, key=unexplained.__getitem__), []
+        leaked = [name for name in ranked if unexplained[name] < _COPY and name not in trusted]
         for count, honest in enumerate(ranked[1 : 2 + len(ranked) // 2], start=1):
             if unexplained[ranked[count - 1]] > _LEAD * unexplained[honest]:
                 continue
@@ -182,7 +210,7 @@ class Suspects:
                 share = unexplained[name] / unexplained[honest]
                 is_judged = honest not in unrelated
                 saw = is_judged and _saw(values[name], values[honest], truth)
-                if share < _COPY or (saw and share < _WIDE_LEAD):
+                if share < leak or (saw and share < _WIDE_LEAD):
                     leaked.append(name)
                 elif saw or (share < _DOUBTFUL and is_judged and count <= 1 + len(ranked) // 10):
                     doubtful.append(name)
@@ -193,12 +221,31 @@ class Suspects:
         """A sentence, which is also given as a warning."""
         if not self.doubtful:
             return []
-        sentence = (
-            f"{named(self.doubtful)} may be too good to be out-of-fold: no other model comes "
-            "near. If it saw the rows that it predicts, the score is too good; leave it out."
-        )
-        warnings.warn(sentence, stacklevel=4)
-        return [sentence]
+        return [_doubt(f"{named(self.doubtful)}, since no other model comes near")]
+
+
+class TooGoodWarning(UserWarning):
+    """Predictions may not be out-of-fold."""
+
+
+def doubts_of_blend(blend: np.ndarray, best: np.ndarray, truth: np.ndarray) -> list[str]:
+    """Columns may give the target away together, as a prediction and its residual do."""
+    ours, theirs = (
+        1 - _correlation(_centred(each), _centred(truth)) ** 2 for each in (blend, best)
+    )
+    is_doubtful = len(truth) >= _MIN_ROWS_TO_JUDGE and _COPY < theirs > ours / _BLEND_OF_A_LEAK
+    return (
+        [_doubt("the columns together, since their blend is all but exact")] if is_doubtful else []
+    )
+
+
+def _doubt(subject: str) -> str:
+    sentence = (
+        f"This may be too good to be out-of-fold: {subject}. What has seen the rows that it "
+        "predicts makes the score too good, and must be left out."
+    )
+    warnings.warn(sentence, TooGoodWarning, stacklevel=5)
+    return sentence
 
 
 def _centred(block: np.ndarray) -> np.ndarray:

@@ -12,9 +12,17 @@ from outfold.core.tasks import Task
 from outfold.tables.containers import Rows
 
 MAX_HELD_ROWS = 50_000
+N_BACKGROUND_ROWS = 100
 _MAX_BANDS = 5
 # A band should have about this many errors outside its interval.
 _MISSES_PER_BAND = 40
+
+
+def representative_rows(block: np.ndarray, count: int = N_BACKGROUND_ROWS) -> Rows:
+    """Rows from the lowest output to the highest, or class by class, in even steps."""
+    order = np.lexsort([block.max(axis=1), block.argmax(axis=1)])
+    count = min(count, len(order))
+    return order[(2 * np.arange(count) + 1) * len(order) // (2 * count)]
 
 
 @dataclass(frozen=True, eq=False)

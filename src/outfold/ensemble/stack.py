@@ -16,7 +16,7 @@ from outfold.ensemble.given import with_gaps_filled
 from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.novelty import STACK, Novelty, first_new
 from outfold.execution.predicting import PredictCall, predict_all
-from outfold.learners.encoding import TableEncoder
+from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.members.fitting import FittedMember
 from outfold.members.given import GivenPredictions
 from outfold.tables.containers import count_rows, to_pandas
@@ -53,7 +53,8 @@ class Stack:
     `decision` picks a class, if not the likeliest. No block goes under `floor`.
     `rivals` are those that a search was asked to keep, and `quantiles` has a stack for each level.
     `novelties` tell rows that are new, from the kind that it predicts worst.
-    `known_rows` tell those that are copies of training rows.
+    `known_rows` tell those that are copies of training rows. `background` is a sample of the
+    training rows, which explanations start from.
     """
 
     task: Task
@@ -68,6 +69,7 @@ class Stack:
     quantiles: dict[float, "Stack"] = field(default_factory=dict)
     novelties: list[Novelty] = field(default_factory=list)
     known_rows: KnownRows | None = None
+    background: EncodedTable | None = None
 
     def block(self, X: Any, method: str) -> np.ndarray:
         """The stack's output for a table that already conforms to the schema."""
@@ -88,6 +90,13 @@ class Stack:
 
     def member_blocks(self, X: Any, names: Collection[str] = ()) -> Blocks:
         return self._blocks(names or self.members, X, self._encoded(X))
+
+    def block_of_encoded(self, table: EncodedTable, n_models: int | None = None) -> np.ndarray:
+        """From so many models of each member, and as if no row were new or a copy."""
+        members = {name: models[:n_models] for name, models in self.members.items()}
+        blocks = replace(self, members=members)._blocks(self.combiner.members, None, table)
+        block = self.combiner.predict(blocks, table)
+        return block if self.floor is None else np.maximum(block, self.floor)
 
     def rival_block(self, rival: Rival, X: Any) -> np.ndarray:
         assert rival.combiner
@@ -135,7 +144,7 @@ class Stack:
         return block
 
     def _blocks(self, names: Collection[str], X: Any, encoded: Any) -> Blocks:
-        if self.encoder and self.has_users_members:
+        if self.encoder and X is not None and self.has_users_members:
             X = self.schema.conform(X)  # The encoder took the levels as they came.
         calls = [
             PredictCall(model, encoded if model.reads_encoded else X, name)

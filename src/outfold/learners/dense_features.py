@@ -81,7 +81,9 @@ class DenseFeatures:
     level_codes: np.ndarray
 
     @classmethod
-    def fit(cls, train: Sample, n_bins: int, max_levels: int) -> tuple[Self, np.ndarray]:
+    def fit(
+        cls, train: Sample, n_bins: int, max_levels: int, crosses: bool = True
+    ) -> tuple[Self, np.ndarray]:
         table = train.table
         counts = [np.bincount(column) for column in table.levels.T]
         common = [
@@ -92,8 +94,9 @@ class DenseFeatures:
         by_size = np.argsort([-len(rows) for rows in counts], kind="stable")
         many_levels = [table.numbers.shape[1] + c for c in by_size if len(counts[c]) > _MANY_LEVELS]
         keys: list[tuple[int, ...]] = [(column,) for column in many_levels]
-        keys += combinations(many_levels[:_TOP_FOR_PAIRS], 2)
-        keys += combinations(many_levels[:_TOP_FOR_TRIPLES], 3)
+        if crosses:
+            keys += combinations(many_levels[:_TOP_FOR_PAIRS], 2)
+            keys += combinations(many_levels[:_TOP_FOR_TRIPLES], 3)
         means, mean_values = TargetMeans.fit(train, keys)
         text, text_values = TextScore.fit(train)
         continuous = EncodedTable(

@@ -154,6 +154,14 @@ class EncodedTable:
             output[start : start + size] = function(self[start : start + size])
         return output
 
+    def above(self, other: "EncodedTable") -> "EncodedTable":
+        return EncodedTable(
+            np.vstack([self.numbers, other.numbers]),
+            np.vstack([self.levels, other.levels]),
+            None if self.words is None else sparse.vstack([self.words, other.words], format="csr"),
+            None if self.exposure is None else np.r_[self.exposure, other.exposure],
+        )
+
     def __len__(self) -> int:
         return len(self.numbers)
 
@@ -221,6 +229,12 @@ class ColumnCode:
         has_length = self.vocabulary is not None and self.format.kind == "text"
         n_axes = min(self.embedding.axes.shape[1], _EMBEDDED_NUMBERS) if self.embedding else 0
         return own + (self.code_values is not None) + has_length + n_axes
+
+    @property
+    def n_words(self) -> int:
+        """How many columns of the encoded table's `words` come from it."""
+        n_terms = len(self.vocabulary.terms) if self.vocabulary else 0
+        return n_terms + (self.embedding.axes.shape[1] if self.embedding else 0)
 
     def codes(self, values: Any) -> np.ndarray:
         positions, distinct = _distinct(values)
@@ -381,6 +395,27 @@ class TableEncoder:
         numbers = np.where(self.for_each_number({name: 1}), np.float32(0), table.numbers)
         is_own = np.array([each.name == name for each in self.columns if each.levels], dtype=bool)
         return replace(table, numbers=numbers, levels=np.where(is_own, np.int32(0), table.levels))
+
+    @property
+    def names(self) -> list[Any]:
+        """The columns that it reads, with any exposure last."""
+        return [each.name for each in (*self.columns, self.exposure) if each]
+
+    def take_cells(self, table: EncodedTable, sources: np.ndarray) -> EncodedTable:
+        """Rows made of cells from other rows. `sources` has a column for each of `names`."""
+        positions = {name: position for position, name in enumerate(self.names)}
+        of_levels = [positions[each.name] for each in self.columns if each.levels]
+        blocks, start = [], 0
+        for position, each in enumerate(self.columns):
+            if each.n_words and table.words is not None:
+                blocks.append(table.words[:, start : start + each.n_words][sources[:, position]])
+                start += each.n_words
+        return EncodedTable(
+            np.take_along_axis(table.numbers, sources[:, self.for_each_number(positions)], axis=0),
+            np.take_along_axis(table.levels, sources[:, of_levels], axis=0),
+            sparse.hstack(blocks, format="csr") if blocks else None,
+            None if table.exposure is None else table.exposure[sources[:, -1]],
+        )
 
     def transform(self, frame: pd.DataFrame) -> EncodedTable:
         source: Any = frame

@@ -59,6 +59,9 @@ class NeuralNet(Learner):
         "n_bins": (0.51, 2.5),
         "batch": (0.7, 2.0),
     }
+    # A category gets an input for so many of its levels, and target means for its combinations.
+    max_levels: ClassVar[int] = 48
+    crosses: ClassVar[bool] = True
     # About how often it is shown the validation rows, and when first.
     checks: ClassVar[int] = 25
     first_check: ClassVar[float] = 0.01
@@ -88,7 +91,7 @@ class NeuralNet(Learner):
         rng = np.random.default_rng(rows.seed)
         n_ramps = min(_MAX_RAMPS, _MAX_RAMP_CELLS // len(rows))
         n_bins = max(1, min(self.n_bins, n_ramps // max(1, rows.table.numbers.shape[1])))
-        features, inputs = DenseFeatures.fit(rows, n_bins, max_levels=48)
+        features, inputs = DenseFeatures.fit(rows, n_bins, self.max_levels, self.crosses)
         held_out = features.transform(stopping.validation.table) if stopping.validation else None
         network = self.network(inputs.shape[1], rows)
         network.initialise(inputs[rng.permutation(len(rows))[:512]], rng)

@@ -1,8 +1,10 @@
 """Members that were trained elsewhere, and are known only by columns of their predictions."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,7 +12,14 @@ import pandas as pd
 from outfold.core.dataset import check_aligned
 from outfold.core.tasks import Classification, Regression, Task, is_binary, learns_logs
 from outfold.members.fitting import FittedMember
-from outfold.tables.containers import is_frame, plain_name, row_labels, to_pandas, unique_names
+from outfold.tables.containers import (
+    column_names,
+    is_frame,
+    plain_name,
+    row_labels,
+    to_pandas,
+    unique_names,
+)
 from outfold.tables.levels import level_key
 
 # Rows of the leaderboard.
@@ -24,12 +33,14 @@ class GivenPredictions(FittedMember):
     """It reads `columns`, in the order of the task's classes. NaN is a row that it did not predict.
 
     Of two classes, one column is about the second, or if it is `flipped`, the first.
+    `by_name` says that they came with the names of their classes.
     """
 
     columns: list[Any]
     task: Task
     margins: bool = False
     flipped: bool = False
+    by_name: bool = False
 
     def predict(self, X: Any, method: str | None = None) -> np.ndarray:
         frame = to_pandas(X)
@@ -79,16 +90,18 @@ def _numbers(column: pd.Series) -> np.ndarray:
 def columns_by_member(frame: pd.DataFrame, task: Task) -> dict[str, list[Any]]:
     """Each member's columns, in the order of the classes.
 
-    Those of one member end in each class or in its position, as `net_cat` and `net_dog` do. Of
-    two classes, only the second's is needed. Any other column is a member by itself.
+    Those of one member end in each class or in its position, as `net_cat` and `net_dog` do, or
+    begin with it. Of two classes, only the second's is needed. Any other column is a member.
     """
     left, firsts = {str(name): name for name in frame.columns}, {}
-    for endings in _spellings(task):
-        for stem in [text.removesuffix(endings[0]) for text in left if text.endswith(endings[0])]:
-            columns = [left.get(stem + ending) for ending in endings]
+    for labels, pattern in product(_spellings(task), ("(.*){}()", "(){}([_\\-. ].*)")):
+        first = re.compile(pattern.format(re.escape(labels[0])), re.DOTALL)
+        for before, after in [found.groups() for found in map(first.fullmatch, left) if found]:
+            columns = [left.get(before + label + after) for label in labels]
             # `model_0` and `model_1` may also be two models.
             if None not in columns and (task.width > 1 or sum_to_one(frame[columns])):
-                firsts[columns[0]] = stem.rstrip("_-.: ") or "model", columns[-task.width :]
+                stem = (before + after).strip("_-.: ") or "model"
+                firsts[columns[0]] = stem, columns[-task.width :]
                 left = {text: name for text, name in left.items() if name not in columns}
     firsts |= {name: (text, [name]) for text, name in left.items()}
     members = [firsts[name] for name in frame.columns if name in firsts]
@@ -98,11 +111,25 @@ def columns_by_member(frame: pd.DataFrame, task: Task) -> dict[str, list[Any]]:
 
 def _spellings(task: Task) -> Iterator[list[str]]:
     if isinstance(task, Classification):
-        labels = task.classes.tolist()
-        for spell in (str, level_key, lambda label: plain_name(str(label))):
+        labels = [level_key(label) for label in task.classes.tolist()]
+        yield list(map(str, task.classes.tolist()))
+        for spell in (str, plain_name, str.lower, str.upper, str.title):
             yield list(map(spell, labels))
         for first in (0, 1):
             yield [str(first + position) for position in range(len(labels))]
+
+
+def named_class(column: Any, task: Task) -> int | None:
+    """The position of the class that a column is named for, as `p_fraud` is. Not for numbers."""
+    if not isinstance(task, Classification):
+        return None
+    labels = [plain_name(str(label)) for label in task.classes.tolist()]
+    for position in sorted(range(len(labels)), key=lambda at: -len(labels[at])):
+        word = rf"(?<![^\W_]){re.escape(labels[position])}(?![^\W_])"
+        is_word = len(labels[position]) > 1 and not labels[position].isdecimal()
+        if is_word and re.search(word, plain_name(str(column)), re.IGNORECASE):
+            return position
+    return None
 
 
 def sum_to_one(frame: pd.DataFrame) -> bool:
@@ -121,8 +148,16 @@ def require_every_class(members: Mapping[str, list[Any]], task: Task) -> None:
             )
 
 
-def prediction_table(predictions: Any, task: Task) -> tuple[pd.DataFrame, dict[str, list[Any]]]:
-    """A user's frame, dict or array as a frame that shares its memory, and each member's columns.
+class PredictionTable(NamedTuple):
+    """Each member's `columns` of the `frame`. Those `by_name` came with the classes' names."""
+
+    frame: pd.DataFrame
+    columns: dict[str, list[Any]]
+    by_name: set[str]
+
+
+def prediction_table(predictions: Any, task: Task) -> PredictionTable:
+    """A user's frame, dict or array as a frame that shares its memory.
 
     The columns get the same names whichever form they came in.
     """
@@ -132,7 +167,8 @@ def prediction_table(predictions: Any, task: Task) -> tuple[pd.DataFrame, dict[s
         given = dict(zip(unique_names(map(str, predictions), RESERVED_NAMES), predictions.values()))  # noqa: B905
         index = _shared_index(given)
         members = {name: _arrays(name, each, task) for name, each in given.items()}
-    elif is_frame(predictions) or np.ndim(predictions) == 2:
+        found = {name: column_names(each) or [] for name, each in given.items()}
+    elif is_frame(predictions) or getattr(predictions, "ndim", 0) == 2:
         frame, index = _as_frame(predictions), row_labels(predictions)
         require_every_class(found := columns_by_member(frame, task), task)
         members = {n: [frame[each].to_numpy() for each in names] for n, names in found.items()}
@@ -145,7 +181,8 @@ def prediction_table(predictions: Any, task: Task) -> tuple[pd.DataFrame, dict[s
         raise ValueError("There are no predictions to blend. Give those of at least one model.")
     names = {name: task.columns(name) for name in members}
     arrays = {c: a for n in members for c, a in zip(names[n], members[n], strict=True)}
-    return pd.DataFrame(arrays, index=index, copy=False), names
+    by_name = {n for n, each in found.items() if each and named_class(each[0], task) is not None}
+    return PredictionTable(pd.DataFrame(arrays, index=index, copy=False), names, by_name)
 
 
 def _as_frame(table: Any) -> pd.DataFrame:
@@ -185,6 +222,11 @@ def _arrays(name: str, given: Any, task: Task) -> list[np.ndarray]:
     if is_frame(given):
         given = to_pandas(given)
         [columns, *others] = columns_by_member(given, task).values()
+        if others and task.width == 1:
+            raise ValueError(
+                f"{name!r} has the columns {list(given)[:5]}. Give only its predictions: one "
+                "column or, for two classes, probabilities that are named for them."
+            )
         given = given if others else given[columns]
     values = np.asarray(given)
     values = values[:, None] if values.ndim == 1 else values

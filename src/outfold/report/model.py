@@ -4,67 +4,20 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
-from sklearn.utils.validation import check_is_fitted
 
 from outfold.core.dataset import Dataset, check_aligned, checked_weights, read_test_target
-from outfold.core.decisions import Decision
-from outfold.core.estimates import Estimate, estimate
-from outfold.core.metrics import Metric, OOFColumn, Predictions
-from outfold.core.tasks import Regression, Task, classes_compete
+from outfold.core.metrics import OOFColumn, Predictions
+from outfold.core.tasks import Regression
 from outfold.ensemble.combiners import NON_NEGATIVE
 from outfold.ensemble.oof_table import OOFTable
-from outfold.ensemble.result import FitResult
-from outfold.ensemble.stack import BEST_MEMBER, Stack
-from outfold.guest import caught_warnings
-from outfold.stacking.base import StackModel
-from outfold.stacking.graph.pipeline import GraphPipeline
+from outfold.ensemble.stack import BEST_MEMBER
+from outfold.inspection.model import InspectedModel
 from outfold.tables.containers import count_rows
-from outfold.tables.schema import Schema
-
-_NEED_PROBABILITIES = ("neg_log_loss", "neg_brier_score", "roc_auc_ovr", "roc_auc_ovo")
 
 
 @dataclass(frozen=True, eq=False)
-class ReportedModel:
-    """A fitted model and its result, with its predictions as the page needs them.
-
-    A graph has no `stack`. Both metrics are in the user's units, even where the model learnt the
-    log. `fitted_metric` is the leaderboard's, and is not `metric` if there are no probabilities.
-    """
-
-    model: Any
-    result: FitResult
-    stack: Stack | None
-    metric: Metric
-    fitted_metric: Metric
-
-    @classmethod
-    def of(cls, model: Any) -> Self:
-        if not isinstance(model, StackModel | GraphPipeline):
-            raise TypeError(
-                "A report is for a fitted AutoStack, Blend, StackSearch, Stacker or GraphPipeline, "
-                f"not for {type(model).__name__!r}. To use a model file, `load` it first."
-            )
-        check_is_fitted(model)
-        if not (model.result_.metric and hasattr(model, "predict")):
-            raise ValueError(
-                "This graph predicts no target, so there is nothing to report. "
-                "End it in a regressor or a classifier."
-            )
-        metric = fitted = model.result_.metric.in_users_units()
-        if metric.scoring in _NEED_PROBABILITIES and not hasattr(model, "predict_proba"):
-            metric = replace(metric, scoring="accuracy")
-        stack = model.stack_ if isinstance(model, StackModel) else None
-        return cls(model, model.result_, stack, metric, fitted)
-
-    @property
-    def task(self) -> Task:
-        return self.metric.task
-
-    @property
-    def schema(self) -> Schema:
-        return self.model.schema_
+class ReportedModel(InspectedModel):
+    """With its members' predictions too, as the page needs them."""
 
     @property
     def is_graph(self) -> bool:
@@ -75,28 +28,6 @@ class ReportedModel:
         """Whether the members learnt the log of the target."""
         task = self.stack.task if self.stack else None
         return isinstance(task, Regression) and task.log_offset is not None
-
-    @property
-    def decision(self) -> Decision | None:
-        return self.stack.decision if self.stack else None
-
-    @property
-    def gives_probabilities(self) -> bool:
-        return hasattr(self.model, "predict_proba")
-
-    def predict(self, X: Any) -> Predictions:
-        model, task = self.model, self.task
-        if self.gives_probabilities:
-            return self.decided(model.predict_proba(X)[:, -task.width :])
-        if isinstance(task, Regression) or not hasattr(model, "decision_function"):
-            return Predictions(task.encode(model.predict(X)))
-        margins = model.decision_function(X).reshape(-1, task.width)
-        ranks = softmax(margins, axis=1) if classes_compete(task) else expit(margins)
-        return Predictions(ranks, margins)
-
-    def decided(self, block: np.ndarray) -> Predictions:
-        """A block, with the model's own rule for picking a class."""
-        return Predictions(block, decision=self.decision)
 
     def in_users_units(self, block: np.ndarray) -> np.ndarray:
         return self.model.stack_.task.decide(block).reshape(block.shape) if self.log else block
@@ -151,7 +82,7 @@ class ScoredRows:
     def from_training_rows(cls, reported: ReportedModel) -> Self | None:
         """Search and auto keep their predictions for the rows that their score rests on."""
         held = reported.result.held_out
-        if held is None:
+        if held is None or reported.result.oof is None:
             return None
         data = Dataset(None, held.target, held.target, reported.task, held.weights)
         block, oof = reported.in_users_units(held.block), reported.result.oof_blocks(held.rows)
@@ -166,18 +97,6 @@ class ScoredRows:
     @property
     def truth(self) -> np.ndarray:
         return self.data.task.encode(self.data.target)
-
-
-def measured(metric: Metric, data: Dataset, predicted: Predictions) -> Estimate | None:
-    """A score, unless these rows allow none, as ROC AUC on rows of one class."""
-    if (data.X is None and metric.may_read_features) or metric.refusal(data.target, str):
-        return None
-    with caught_warnings():  # A constant guess leaves precision undefined.
-        try:
-            found = estimate(metric, data, predicted)
-        except ValueError:
-            return None
-    return found if np.isfinite(found.score) else None
 
 
 def _members(

@@ -15,7 +15,7 @@ from outfold.guest import as_guest
 from outfold.inspection.drift import drift
 from outfold.inspection.evaluation import evaluate
 from outfold.report.diagnostics import diagnose, error_correlation
-from outfold.report.importance import permutation_importance
+from outfold.report.importance import reliance
 from outfold.report.model import ReportedModel, ScoredRows
 from outfold.report.tables import blend_steps, column_readings, leaderboard, meta_paths
 from outfold.report.verdict import reach_verdict
@@ -95,7 +95,7 @@ def _sections(
         "blend_steps": blend_steps(reported, rows),
         "likeness": error_correlation(test, training),
         "diagnostics": rows and diagnose(reported, rows, targets),
-        "importance": test and permutation_importance(reported, test),
+        "importance": test and reliance(reported, test),
         "columns": column_readings(reported),
         "drift": drift(model, test.data.X) if test and reported.result.profile.spreads else None,
     }

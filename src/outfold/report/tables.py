@@ -8,7 +8,8 @@ import pandas as pd
 from outfold.core.links import LINKS
 from outfold.core.metrics import Metric
 from outfold.ensemble.combiners import Blend
-from outfold.report.model import ReportedModel, ScoredRows, measured
+from outfold.inspection.model import measured
+from outfold.report.model import ReportedModel, ScoredRows
 from outfold.report.verdict import training_basis
 from outfold.tables.reading import ColumnFormat
 

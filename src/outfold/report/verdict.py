@@ -10,7 +10,8 @@ from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import SquaredError
 from outfold.core.tasks import Classification, Regression
 from outfold.ensemble.result import CLEAR_MARGIN, FitResult, figure, verdict
-from outfold.report.model import ReportedModel, ScoredRows, measured
+from outfold.inspection.model import measured
+from outfold.report.model import ReportedModel, ScoredRows
 
 _NO_BETTER = "The model is not clearly better than this trivial guess. Do not rely on it."
 
@@ -108,6 +109,8 @@ def training_basis(result: FitResult) -> str:
     """The rows that the leaderboard's scores rest on."""
     if result.held_out and result.search and result.search.n_clean_rows:
         return result.score_basis
+    if result.oof is None:
+        return "made-up rows, by how far the compact model is from the full stack"
     n_rows = result.covered.sum()
     return f"{n_rows:,} training rows, each predicted by models that were fitted without it"
 

@@ -23,7 +23,7 @@ from outfold.ensemble.combiners import (
     Combiner,
     CombinerMethod,
 )
-from outfold.ensemble.given import GivenMembers, Suspects, is_related, named
+from outfold.ensemble.given import GivenMembers, Suspects, doubts_of_blend, is_related, named
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.linear_stack import LinearStacker
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
@@ -31,10 +31,10 @@ from outfold.ensemble.rank_average import RankAverage
 from outfold.ensemble.result import Entry, FitResult, figure, leaderboard_entries, verdict
 from outfold.ensemble.stack import Stack
 from outfold.guest import as_guest
-from outfold.members.given import prediction_table
+from outfold.members.given import GivenPredictions, prediction_table
 from outfold.members.member import as_seed
 from outfold.stacking.base import ChosenRegressor, ChosenStack, StackClassifier
-from outfold.tables.containers import column_names, is_frame, to_pandas
+from outfold.tables.containers import column_names, from_dicts, is_frame, to_pandas
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema, require_columns
 
@@ -46,6 +46,7 @@ _METHODS = [BEST_SINGLE, AVERAGE, HEDGED, SCORED, RankAverage(), _LINEAR]
 _CELLS_TO_CHOOSE_BY, _PART_FOR_LAST_FIT = 3_000_000, 0.2
 # The model keeps the OOF values of so many members, for its report.
 _MEMBERS_KEPT = 10
+_CONFORMED = "outfold_conformed"
 
 
 class Blender(ChosenStack):
@@ -57,7 +58,7 @@ class Blender(ChosenStack):
     def fit(self, oof: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Cross-fit each way to combine these OOF predictions, and keep the simplest that wins."""
         started, seed = time.perf_counter(), as_seed(self.random_state)
-        frame, columns = prediction_table(oof, read_target(y, self._role)[0])
+        frame, columns, by_name = prediction_table(oof, read_target(y, self._role)[0])
         data, metric = self._checked_data(frame, y, sample_weight, groups)
         folds = draw_folds(self.cv, data, seed)
         data = replace(with_time_order(data, folds), X=frame if metric.may_read_features else None)
@@ -80,6 +81,10 @@ class Blender(ChosenStack):
         choice = Choice(method, _fitted(table, method, best), tried[method])
         ours, combiner = choice.estimate(table), choice.combiner
 
+        doubts = suspects.doubts()
+        if not self.trusted:
+            own = calibrated.blocks[best]
+            doubts += doubts_of_blend(choice.predicted.block, own, table.truth)
         entries = {name: _entry(name, score, combiner) for name, score in scores.items()}
         entries |= {name: Entry(f"left out: {reason}") for name, reason in left_out.items()}
         entry = Entry(method.name, ours.score, weight=1.0, time=time.perf_counter() - started)
@@ -90,7 +95,10 @@ class Blender(ChosenStack):
         self.stack_ = Stack(
             data.task,
             Schema.of(frame),
-            {name: [given.members[name]] for name in dict.fromkeys([*combiner.members, best])},
+            {
+                name: [replace(given.members[name], by_name=name in by_name)]
+                for name in dict.fromkeys([*combiner.members, best])
+            },
             combiner,
             table.decision(choice.predicted),
             floor=0.0 if is_amount and method is _LINEAR else None,
@@ -103,7 +111,7 @@ class Blender(ChosenStack):
             kept,
             ours.se,
             _verdict(calibrated, choice, ours, best, suspects),
-            [*given.notes, *_cautions(suspects, columns), _comparison(metric, estimates)],
+            [*given.notes, *doubts, *_cautions(suspects, columns), _comparison(metric, estimates)],
             HeldOut.of(data, table.rows, choice.predicted.block),
             cross_fitted=table.of_all_rows(choice.predicted),
         )
@@ -122,10 +130,10 @@ class Blender(ChosenStack):
         suspects = Suspects.among(given.oof, data, table.rows, trusted)
         if suspects.leaked:
             raise ValueError(
-                f"{named(suspects.leaked)} is too good to be out-of-fold. It looks like the target "
-                "itself, or like predictions for rows that the model was trained on, and a blend "
-                "would rely on it. Leave it out or, if you are sure of it, name it in `trusted` "
-                "(--trusted)."
+                f"This is too good to be out-of-fold: {named(suspects.leaked)}. It looks like the "
+                "target itself, or like predictions for rows that the model was trained on, and a "
+                "blend would rely on it. Leave it out or, if you are sure of it, name it in "
+                "`trusted` (--trusted)."
             )
         return suspects
 
@@ -133,15 +141,38 @@ class Blender(ChosenStack):
         """Only the models in use are needed."""
         self._check_fitted()
         schema, needed = self.schema_, self.stack_.given_columns
+        if not (isinstance(X, Mapping) and any(map(np.ndim, X.values()))):
+            X = from_dicts(X)
         if not (is_frame(X) or isinstance(X, Mapping)):
             return schema.conform(X, type(self).__name__)
-        if not set(needed) <= set(column_names(X) or ()):
-            X = prediction_table(X, self.stack_.task)[0]
-        require_columns(needed, column_names(X) or ())
-        frame, names = to_pandas(X), schema.names or []
+        if isinstance(X, pd.DataFrame) and X.attrs.get(_CONFORMED):
+            return X
+        names = set(column_names(X) or ())
+        if self.stack_.task.width == 1 and set(needed) <= names:
+            frame = to_pandas(X)  # Two models' values may sum to 1 by chance, as two classes' do.
+        else:
+            frame, _, by_name = prediction_table(X, self.stack_.task)
+            self._check_forms(by_name)
+        require_columns(needed, frame.columns)
         absent = np.broadcast_to(np.nan, len(frame))
-        columns = {name: frame[name].to_numpy() if name in frame else absent for name in names}
-        return pd.DataFrame(columns, index=frame.index, copy=False)
+        columns = {n: frame[n].to_numpy() if n in frame else absent for n in schema.names or ()}
+        conformed = pd.DataFrame(columns, index=frame.index, copy=False)
+        conformed.attrs[_CONFORMED] = True
+        return conformed
+
+    def _check_forms(self, by_name: set[str]) -> None:
+        """An order of the classes that was corrected holds only for columns of the same form."""
+        stack = self.stack_
+        for name in stack.combiner.members:
+            [member] = stack.members[name]
+            assert isinstance(member, GivenPredictions)
+            is_moved = member.flipped or member.columns != stack.task.columns(name)
+            if is_moved and member.by_name != (name in by_name):
+                raise ValueError(
+                    f"The OOF predictions of {name!r} had the classes in another order, and of "
+                    "those and its test predictions, only one has the classes' names. Give both "
+                    "with the names, or both without."
+                )
 
     def _input_tags(self) -> list[InputTags]:
         return [InputTags(allow_nan=True)]
@@ -185,11 +216,10 @@ def _verdict(table: OOFTable, choice: Choice, ours: Estimate, best: str, suspect
 
 def _cautions(suspects: Suspects, members: Mapping[str, Any]) -> list[str]:
     if not 0 < len(suspects.unrelated) < len(members):
-        return suspects.doubts()
+        return []
     return [
-        *suspects.doubts(),
-        f"{named(suspects.unrelated)} follows the target no more than chance would. If it should, "
-        "its rows may be in another order.",
+        f"No more than chance ties {named(suspects.unrelated)} to the target. If that is a "
+        "surprise, the rows may be in another order."
     ]
 
 

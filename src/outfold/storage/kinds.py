@@ -26,7 +26,7 @@ from outfold.ensemble.result import (
 from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.embeddings import Embedding, TextModel
-from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
+from outfold.learners.encoding import ColumnCode, EncodedTable, TableEncoder, Vocabulary
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
@@ -66,6 +66,7 @@ from outfold.transformers.columns import CountVectorizerWrapper, NumericalEncode
 
 _PREDICTORS = {
     "table encoder": TableEncoder,
+    "encoded table": EncodedTable,
     "column encoder": ColumnCode,
     "vocabulary": Vocabulary,
     "embedding": Embedding,

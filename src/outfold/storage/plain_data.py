@@ -18,6 +18,7 @@ import cloudpickle
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy import sparse
 
 import outfold
 from outfold.core.folds import Fold
@@ -92,6 +93,8 @@ class Flattener:
         if kind is np.ndarray or isinstance(value, np.generic):
             np.save(buffer := io.BytesIO(), value, allow_pickle=False)
             return "array" if kind is np.ndarray else "scalar", self._part(buffer.getvalue())
+        if kind is sparse.csr_array:
+            return "sparse", self.flatten([value.data, value.indices, value.indptr, value.shape])
         if kind is pd.DataFrame and (table := _as_parquet(value)):
             return "frame", self._part(table)
         if kind is pd.CategoricalDtype:
@@ -220,6 +223,7 @@ def value_builders(part: Callable[[int], bytes]) -> dict[str, Callable[[Any], An
         "object array": lambda pair: np.fromiter(pair[0], object).reshape(pair[1]),
         "array": array,
         "scalar": lambda number: array(number)[()],
+        "sparse": lambda parts: sparse.csr_array(tuple(parts[:3]), parts[3]),
         "frame": lambda number: pd.read_parquet(io.BytesIO(part(number))),
         "levels": lambda pair: pd.CategoricalDtype(
             pd.Index(pair[0]["level"]).rename(None), pair[1]

@@ -5,7 +5,7 @@ Where tables are joined, rows are matched by position.
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import narwhals as nw
@@ -64,6 +64,28 @@ def copy_rows(X: Any) -> Any:
     if is_frame(X):
         return nw.from_native(X).clone().to_native()
     return take_rows(X, np.arange(count_rows(X)))
+
+
+def take_cells(X: Any, sources: np.ndarray) -> Any:
+    """A dense table whose every cell is from the row of `X` that `sources` has in its place."""
+    if isinstance(X, pd.DataFrame):
+        columns = (each.array.take(sources[:, at]) for at, (_, each) in enumerate(X.items()))
+        frame = pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(X.columns, axis=1)
+        frame.attrs = X.attrs
+        return frame
+    if is_frame(X):
+        pairs = enumerate(nw.from_native(X).iter_columns())
+        return nw.from_dict({each.name: each[sources[:, at]] for at, each in pairs}).to_native()
+    return np.take_along_axis(np.asarray(X), sources, axis=0)
+
+
+def from_dicts(X: Any) -> Any:
+    """A dict of one row's cells, a dict of columns or a list of dicts as a frame. Or else `X`."""
+    if isinstance(X, Mapping):
+        is_one_row = not any(map(pd.api.types.is_list_like, X.values()))
+        return pd.DataFrame([X] if is_one_row else dict(X))
+    is_records = isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)
+    return pd.DataFrame(list(X)) if is_records else X
 
 
 def take_columns(X: Any, columns: Rows) -> Any:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from outfold.tables.containers import column_names, is_frame, sliceable, to_pandas
+from outfold.tables.containers import column_names, from_dicts, is_frame, sliceable, to_pandas
 from outfold.tables.levels import Levels, level_key
 
 
@@ -39,7 +39,7 @@ class Schema:
 
     def conform(self, X: Any, owner: str = "the model", levels: bool = True) -> Any:
         """Give `X` the container, column order and category `levels` of the training table."""
-        X = sliceable(X)
+        X = sliceable(X if self.names is None else from_dicts(X))
         if self.names is None or not is_frame(X):
             self._check_width(X, owner)
             if self.names is None:

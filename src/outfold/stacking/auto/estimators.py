@@ -1,6 +1,8 @@
 """`AutoStackRegressor` and `AutoStackClassifier`: a raw table and some seconds in, a model out."""
 
+import copy
 import time
+from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any, Self
@@ -26,6 +28,7 @@ from outfold.guest import as_guest
 from outfold.learners.embeddings import TextModel
 from outfold.learners.encoding import TableEncoder
 from outfold.learners.portfolio import RECIPES
+from outfold.learners.students import STUDENT_NAMES
 from outfold.members.given import columns_by_member, require_every_class
 from outfold.members.member import active_models, as_seed
 from outfold.stacking.auto.constraints import Constraints
@@ -39,7 +42,14 @@ from outfold.stacking.base import (
     parts_of,
 )
 from outfold.tables.affordable import NO_TIME, max_text_length
-from outfold.tables.containers import column_names, is_frame, row_labels, table_like, to_pandas
+from outfold.tables.containers import (
+    column_names,
+    from_dicts,
+    is_frame,
+    row_labels,
+    table_like,
+    to_pandas,
+)
 from outfold.tables.profile import Profile
 from outfold.tables.schema import Schema, require_columns
 
@@ -169,6 +179,16 @@ class AutoStack(TransformerMixin, ChosenStack):
             folds, notes = own_folds(table, n_folds, seed)
         else:
             folds = draw_folds(self.cv, raw, seed)
+            is_listed = isinstance(self.cv, list | tuple)
+            if (
+                self.recipe
+                and is_listed
+                and max(np.r_[fold].max() for fold in folds) + 1 < len(raw)
+            ):
+                raise ValueError(
+                    "cv holds positions in a shorter table, so the last rows would be in no fold. "
+                    "Set cv to these rows' folds, or to None."
+                )
             recurring = recurring if with_time_order(raw, folds).times is None else {}
         notes = _reading_notes(profile, max_length) + copies_notes(raw, folds) + notes
         given = GivenMembers.checked(frame, predictions, raw, folds) if predictions else None
@@ -212,10 +232,16 @@ class AutoStack(TransformerMixin, ChosenStack):
         stacks = [*(part.stack_ for part in parts), *parts[0].stack_.quantiles.values()]
         results = [*(part.result_ for part in parts), *parts[0].result_.quantiles.values()]
         used = {name for stack in stacks for name in stack.combiner.members}
+        if used & set(STUDENT_NAMES):
+            raise AttributeError(
+                "A compact model has no recipe. Refit its stack, and compact that."
+            )
         extras = {name: model for name, model in self._named_models().items() if name in used}
         # A quantile that is also the metric shares its stack. Older files have no recipe.
         recipes = {id(each.recipe): each.recipe for each in results if each.recipe}
-        again = clone(self).set_params(
+        again = copy.copy(self)
+        again.cv = None if isinstance(self.cv, Iterator) else self.cv  # A generator is used up.
+        again = clone(again).set_params(
             time_budget=None,
             learners=[name for name in RECIPES if name in used],
             extra_models=extras or None,
@@ -235,7 +261,7 @@ class AutoStack(TransformerMixin, ChosenStack):
 
     def _conform(self, X: Any) -> Any:
         self._check_fitted()
-        X, stack = _as_table(X), self.stack_
+        X, stack = _as_table(from_dicts(X)), self.stack_
         if is_frame(X) and stack.schema.names is None:
             X = to_pandas(X).set_axis(range(X.shape[1]), axis=1)
         elif is_frame(X) and not stack.has_users_members:

@@ -23,7 +23,7 @@ from outfold.ensemble.combiners import (
     LevelledBlend,
 )
 from outfold.ensemble.given import GivenMembers, Suspects
-from outfold.ensemble.held_out import HeldOut
+from outfold.ensemble.held_out import HeldOut, representative_rows
 from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
 from outfold.ensemble.result import (
@@ -59,6 +59,8 @@ from outfold.tables.schema import Schema
 # How often choosing a blend calls the scorer, and how often a standard error does.
 _SCORINGS, _SCORINGS_FOR_ERRORS = 15, 15
 _SCORINGS_FOR_CLIMBING = 400
+# No honest model has so small a part of the squared error of every built-in learner.
+_LEAK = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -144,6 +146,7 @@ class AutoTraining:
             raw.task, schema, members, combiner, decision, self.encoder, n_jobs, floor=floor
         )
         stack.known_rows = self._known_rows(raw, table, choice.predicted.block)
+        stack.background = encoded[table.rows[representative_rows(choice.predicted.block)]]
 
         entries = member_entries(runs, scores, combiner)
         entries |= {r.name: Entry(why, time=r.seconds) for r, why in policy.unfinished.items()}
@@ -289,7 +292,7 @@ def _without_leaks(
     if not given:
         return []
     honest = [run.name for run in runs if run not in given]
-    suspects = Suspects.among(oof_of(runs), raw, table.rows, honest)
+    suspects = Suspects.among(oof_of(runs), raw, table.rows, honest, _LEAK)
     for run in (each for each in given if each.name in suspects.leaked):
         reason = "It looks like predictions for rows that its model was trained on."
         run.failure = Failure(ValueError, f"{run.member} is too good to be out-of-fold. {reason}")

@@ -1,5 +1,6 @@
 """Cells as text: how a missing value, a boolean and the level of a category are spelt."""
 
+import textwrap
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -30,6 +31,7 @@ LARGEST_EXACT_FLOAT = 2**53
 PIECE_ROWS = 50_000
 PIECE_CELLS = 5_000_000
 _THREADED_FROM_ROWS = 10_000
+_MAX_SHOWN = 60
 TRUTHS = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), True),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), False),
@@ -153,3 +155,11 @@ def level_spelling(level: str) -> str:
     level = tidy(level).replace("\N{RIGHT SINGLE QUOTATION MARK}", "'")
     # Short codes such as "a" and "A", or "Aa" and "AA", are often different things.
     return level.casefold() if len(level) > 2 or level.casefold() == "no" else level
+
+
+def shown_value(value: Any) -> str:
+    """A cell for a sentence: short, and with no more digits than people read."""
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return "missing"
+    text = f"{value:.6g}" if isinstance(value, float) and abs(value) < 1e6 else cell_text(value)
+    return textwrap.shorten(text, _MAX_SHOWN, placeholder="...") if len(text) > _MAX_SHOWN else text

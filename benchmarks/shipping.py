@@ -105,7 +105,7 @@ def one_lightgbm(task: str, train: pd.DataFrame, y: pd.Series, test: pd.DataFram
     kind = lightgbm.LGBMRegressor if task == "regression" else lightgbm.LGBMClassifier
     model = kind(n_estimators=5000, learning_rate=0.05, verbose=-1)
     stop = lightgbm.early_stopping(50, verbose=False)
-    model.fit(split[0], split[2], eval_set=[(split[1], split[3])], callbacks=[stop])
+    model.fit(split[0], split[2], eval_X=split[1], eval_y=split[3], callbacks=[stop])
     return output(model, both[len(y) :])
 
 

@@ -28,5 +28,5 @@ def test_the_demo_runs_as_a_program(folder):
     done = subprocess.run(command, capture_output=True, encoding="utf-8", cwd=empty, env=plain)
     assert "±" in done.stdout
     assert "generated" in done.stdout.splitlines()[0]
-    assert done.stdout.splitlines()[-6].endswith(",rent,prediction")
-    assert not list(empty.iterdir())
+    assert "flat_id,reason_1,prediction" in done.stdout
+    assert [path.name for path in empty.iterdir()] == ["outfold-demo.html"]

@@ -26,7 +26,9 @@ def run_demo() -> None:
         flats.iloc[-5:].drop(columns="rent").to_csv("new.csv", index=False)
         flags = f"--log-target --time {_SECONDS} --test others.csv --report {_REPORT}"
         print(f"\n$ outfold fit flats.csv --target rent {flags}", flush=True)
-        options = FitOptions(["rent"], _SECONDS, log_target=True, test=Path("others.csv"), report=report)
+        options = FitOptions(
+            ["rent"], _SECONDS, log_target=True, test=Path("others.csv"), report=report
+        )
         fit_file(Path("flats.csv"), options, ReadOptions())
         print(f"\n$ outfold predict {options.out} new.csv --keep flat_id --reasons 1", flush=True)
         asked = PredictOptions(keep=["flat_id"], reasons=1)

@@ -60,9 +60,6 @@ _MAX_PART_FOR_USERS_MODEL = 0.6
 _LIGHT_WEIGHT, _MAX_PART_FOR_LIGHT_RUN = 0.05, 0.1
 # More fold models than this do not make a member's OOF values any steadier.
 _MAX_FOLD_MODELS = 32
-# Every model delays a prediction, and a light member's noise hardly counts. So for a weight of 1,
-# a member averages so many fold models, or so many refits.
-_FOLD_MODELS_FOR_WEIGHT, _MIN_FOLD_MODELS, _REFITS_FOR_WEIGHT = 40, 2, 12
 _REFIT_SEED_STEP = 1000
 _PART_WORTH_A_NOTE = 0.25
 
@@ -251,7 +248,7 @@ class AutoPolicy:
             return (refits + run.final_outcomes())[: self._refits_wanted(run, weight)]
         if not run.member.is_built_in:
             return run.final_outcomes()
-        count = max(_MIN_FOLD_MODELS, ceil(_FOLD_MODELS_FOR_WEIGHT * weight))
+        count = ceil(run.member.estimator.models_for_weight * weight) or 1
         return run.final_outcomes()[-count:]  # In time order, the last have seen most.
 
     def _refits_wanted(self, run: MemberRun, weight: float) -> int:
@@ -259,7 +256,8 @@ class AutoPolicy:
             return 1
         if not run.member.is_built_in or len(run.folds) == 1:
             return 0
-        return min(run.member.estimator.refits, max(1, ceil(_REFITS_FOR_WEIGHT * weight)))
+        learner = run.member.estimator
+        return min(learner.refits, max(1, round(learner.models_for_weight * weight)))
 
     def _refit_seconds(self, runs: list[MemberRun]) -> float:
         weights = self._weights(self.complete)

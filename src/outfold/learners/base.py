@@ -38,6 +38,9 @@ class Learner(ABC):
     formulas: int = 0
     # So many fits on all rows take the place of the fold models, which are slower to predict.
     refits: ClassVar[int] = 0
+    # Every model delays a prediction, and a light member's noise hardly counts. So for a weight of
+    # 1, so many are averaged: more where they are quick and differ much.
+    models_for_weight: ClassVar[float] = 6.5
     # Whether it trains in steps, and asks `stopping.improves` after them.
     stops_early: ClassVar[bool] = True
     # Whether its output for classes is a margin, which is calibrated later, and not a logit.

@@ -59,6 +59,7 @@ class NeuralNet(Learner):
         "n_bins": (0.51, 2.5),
         "batch": (0.7, 2.0),
     }
+    models_for_weight: ClassVar[float] = 32
     # A category gets an input for so many of its levels, and target means for its combinations.
     max_levels: ClassVar[int] = 48
     crosses: ClassVar[bool] = True
@@ -181,6 +182,7 @@ class NeighbourNet(NeuralNet):
     batch: int = 512
     min_batches: int = 2
 
+    models_for_weight = 16
     checks = 8
     first_check = 0.1
 

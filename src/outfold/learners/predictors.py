@@ -3,6 +3,7 @@
 Their fields are the model file's format. The code that trains them is not, and may change freely.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol
 
@@ -20,6 +21,7 @@ from outfold.members.fitting import FittedMember
 OPERATIONS = (np.divide, np.subtract, np.multiply, np.add)
 _CHUNK_ROWS = 1024
 _CHUNK_CELLS = 200_000
+_CACHED_CELLS, _MIN_CHUNK_ROWS = 100_000, 32
 _WORD_SCALE = 3.0
 _CROSS_SCALE = 0.5
 # Larger inputs need smaller coefficients, so a steady slope goes to these and not to the ramps.
@@ -297,9 +299,9 @@ class NeighbourVote:
         totals = np.empty((len(points), self.votes.shape[1]), dtype=points.dtype)
         for start in np.unique(starts):
             window, rows = slice(start, start + self.window), np.flatnonzero(starts == start)
-            near, votes = (each[window].astype(points.dtype) for each in (self.points, self.votes))
-            for chunk in np.array_split(rows, 1 + len(rows) * len(near) // _CHUNK_CELLS):
-                totals[chunk] = closeness(distances(points[chunk], near)) @ votes
+            votes = self.votes[window].astype(points.dtype)
+            for chunk, apart in _distances_in_chunks(points[rows], self.points[window]):
+                totals[rows[chunk]] = closeness(apart) @ votes
         means = totals[:, 1:] / totals[:, :1]
         return LINKS[self.link].invert(means + self.DOUBT * (self.prior - means))
 
@@ -320,12 +322,10 @@ class Region:
     line: np.ndarray | None = None
 
     def predict(self, points: np.ndarray, inputs: np.ndarray) -> np.ndarray:
-        size = max(1, _CHUNK_CELLS // len(self.points))
         output = np.empty((len(points), self.coefficients.shape[1]))
-        own = self.points.astype(float)
-        for start in range(0, len(points), size):
-            chunk = slice(start, start + size)
-            output[chunk] = matern(points[chunk], own, self.smoothness) @ self.coefficients
+        coefficients = self.coefficients.astype(float)
+        for chunk, apart in _distances_in_chunks(points, self.points):
+            output[chunk] = _into_kernel(apart, self.smoothness) @ coefficients
         return output if self.line is None else output + self.line[0] + inputs @ self.line[1:]
 
 
@@ -370,21 +370,45 @@ def matern(first: np.ndarray, second: np.ndarray, smoothness: float = 0.0) -> np
     kernel = distances(first, second)
     size = max(1, _CHUNK_CELLS // len(second))
     for start in range(0, len(kernel), size):
-        chunk = kernel[start : start + size]
-        factor = 1 + smoothness * chunk if smoothness else None
-        np.exp(np.negative(chunk, out=chunk), out=chunk)
-        if factor is not None:
-            chunk *= factor
+        _into_kernel(kernel[start : start + size], smoothness)
     return kernel
+
+
+def _into_kernel(apart: np.ndarray, smoothness: float) -> np.ndarray:
+    factor = 1 + smoothness * apart if smoothness else None
+    np.exp(np.negative(apart, out=apart), out=apart)
+    if factor is not None:
+        apart *= factor
+    return apart
 
 
 def distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Between each pair of rows, and rounded off near zero, where single precision fails."""
+    return _roots(np.matmul(*_factors_of_squares(first, second)))
+
+
+def _distances_in_chunks(
+    first: np.ndarray, second: np.ndarray
+) -> Iterator[tuple[slice, np.ndarray]]:
+    """For some of the `first` rows at a time, in single precision, which is twice as fast.
+
+    The sums are in the precision of `first`. In double, they do not depend on a row's batch.
+    """
+    left, right = _factors_of_squares(first, second.astype(first.dtype))
+    size = max(_MIN_CHUNK_ROWS, _CACHED_CELLS // len(second))
+    for chunk in (slice(start, start + size) for start in range(0, len(left), size)):
+        yield chunk, _roots((left[chunk] @ right).astype(np.float32, copy=False))
+
+
+def _factors_of_squares(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     left = np.column_stack(
         [-2 * first, np.einsum("ij,ij->i", first, first), np.ones_like(first[:, 0])]
     )
     right = np.column_stack(
         [second, np.ones_like(second[:, 0]), np.einsum("ij,ij->i", second, second) + 1e-5]
     )
-    squares = left @ right.T
+    return left, right.T
+
+
+def _roots(squares: np.ndarray) -> np.ndarray:
     return np.sqrt(np.abs(squares, out=squares), out=squares)

@@ -312,7 +312,7 @@ def observed(model, X, y):
         if hasattr(model, name):
             seen[name] = plain(getattr(model, name))
     for name in ("oof_", "covered_"):
-        if hasattr(model, name):
+        if getattr(model, name, None) is not None:
             seen[name] = plain(getattr(model, name)[::40])
     for name in ("best_stack_", "blender_", "model_"):
         if hasattr(model, name):

@@ -19,7 +19,10 @@ QUICK = {"time_budget": None, "cv": 3, "learners": ["linear", "lightgbm_shallow"
 
 def expected_failures(estimator):
     reason = "bins, level counts and leaf sizes count rows, not weights"
+    is_oof = "fit_transform gives OOF values, which must differ from transform's"
     return {
+        "check_transformer_general": is_oof,
+        "check_transformer_data_not_an_array": is_oof,
         "check_sample_weight_equivalence_on_dense_data": reason,
         "check_sample_weight_equivalence_on_sparse_data": reason,
     }

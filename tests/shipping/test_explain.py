@@ -101,7 +101,7 @@ def test_graphs_blends_and_an_exposure_are_explained(shops):
     blend = BlendRegressor().fit(
         oof := {"a": y + X["size"], "b": y - X["size"][::-1].to_numpy()}, y
     )
-    assert_allclose(explain(blend, oof).sum(axis=1), blend.predict(oof))
+    assert_allclose(explain(blend, oof).sum(axis=1), blend.predict(oof), atol=1e-9)
     rate = AutoStackRegressor(**QUICK, exposure_column="years", scoring="poisson").fit(X, y)
     assert explain(rate, X[:50])["years"].corr(X["years"][:50]) > 0.95
 

@@ -61,7 +61,8 @@ def train_and_tell(
         features = data.features[list(data.profile.kinds)] if options.models else data.features
         # `fit_transform` gives every row a fold, however short the time.
         fit = model.fit_transform if options.oof and not options.models else model.fit
-        fit(features, data.target, data.weights, data.groups, profile=data.profile)
+        rows = {"sample_weight": data.weights, "groups": data.groups}
+        fit(features, data.target, **rows, profile=data.profile)
     save(model, options.out)
     tell(f"Saved the model as {options.out}.")
 
@@ -79,8 +80,8 @@ def train_and_tell(
     if options.report:
         from outfold import write_report
 
-        rows = (test.features, test.target) if test else ()
-        write_report(model, options.report, *rows, sample_weight=test.weights if test else None)
+        pair = (test.features, test.target) if test else ()
+        write_report(model, options.report, *pair, sample_weight=test.weights if test else None)
         tell(f"Wrote the report to {options.report}.")
 
 

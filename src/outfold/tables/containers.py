@@ -81,7 +81,7 @@ def take_cells(X: Any, sources: np.ndarray) -> Any:
 
 def from_dicts(X: Any) -> Any:
     """A dict of one row's cells, a dict of columns or a list of dicts as a frame. Or else `X`."""
-    if isinstance(X, Mapping):
+    if isinstance(X, Mapping) and not sparse.issparse(X):  # One sparse format is a dict.
         is_one_row = not any(map(pd.api.types.is_list_like, X.values()))
         return pd.DataFrame([X] if is_one_row else dict(X))
     is_records = isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from sklearn.base import TransformerMixin, clone
+from sklearn.base import clone
 from sklearn.utils import Tags, check_array
 
 from outfold.core.dataset import Dataset, target_columns
@@ -18,7 +18,6 @@ from outfold.core.folds import draw_folds, with_time_order
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Multilabel, Regression, is_binary
 from outfold.ensemble.given import GivenMembers
-from outfold.ensemble.oof_table import column_names_for, in_users_units
 from outfold.ensemble.result import FitResult, StackRecipe, result_of_targets
 from outfold.ensemble.stack import Stack, TargetStacks
 from outfold.execution.auto_policy import affordable_folds, own_folds
@@ -33,9 +32,9 @@ from outfold.members.given import columns_by_member, require_every_class
 from outfold.members.member import active_models, as_seed
 from outfold.stacking.auto.constraints import Constraints
 from outfold.stacking.auto.training import AutoTraining
+from outfold.stacking.auto.transforming import MembersTransformer
 from outfold.stacking.base import (
     ChosenRegressor,
-    ChosenStack,
     StackClassifier,
     copies_notes,
     from_result,
@@ -47,7 +46,6 @@ from outfold.tables.containers import (
     from_dicts,
     is_frame,
     row_labels,
-    table_like,
     to_pandas,
 )
 from outfold.tables.profile import Profile
@@ -59,7 +57,7 @@ Goal = tuple[Dataset, Metric]
 """What one stack is fitted for."""
 
 
-class AutoStack(TransformerMixin, ChosenStack):
+class AutoStack(MembersTransformer):
     _models_parameter = "extra_models"
 
     extra_models: Any
@@ -105,34 +103,6 @@ class AutoStack(TransformerMixin, ChosenStack):
         """
         self._fit(X, y, sample_weight, groups, profile, covers_all=True)
         return self._members_table(X, [part.result_.oof_blocks() for part in self._parts])
-
-    @as_guest
-    def transform(self, X: Any) -> Any:
-        """The prediction of each member in use, in the columns that `oof_` has for it."""
-        table, outputs = self._conform(X), []
-        for stack in (part.stack_ for part in self._parts):
-            blocks = stack.member_blocks(table, stack.combiner.members)
-            outputs.append({n: in_users_units(stack.task, each) for n, each in blocks.items()})
-        return self._members_table(X, outputs)
-
-    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """The names of the columns that `transform` gives."""
-        self._input_names(input_features)
-        names = [
-            name if target is None else f"{target}__{name}"
-            for target, part in parts_of(self).items()
-            for name in column_names_for(part.stack_.task, part.stack_.combiner.members)
-        ]
-        return np.array(names, dtype=object)
-
-    @property
-    def _parts(self) -> list[Self]:
-        return list(parts_of(self).values())
-
-    def _members_table(self, X: Any, outputs: list[dict[str, np.ndarray]]) -> Any:
-        pairs = zip(self._parts, outputs, strict=True)
-        values = np.hstack([each[n] for part, each in pairs for n in part.stack_.combiner.members])
-        return table_like(X, values, self.get_feature_names_out().tolist())
 
     @as_guest
     def _fit(

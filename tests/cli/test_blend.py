@@ -87,6 +87,7 @@ def test_classes_in_another_order_are_named(run):
 def test_missing_ids_are_counted_and_the_id_is_found(run):
     write_library("regression")
     change("oof/net.csv", lambda f: f[40:])
+    Path("oof/knn.csv").write_text("Predictions of knn\n\n" + Path("oof/knn.csv").read_text())
     printed = run("blend oof/*.csv --truth train.csv --target y --json")
     assert "Matching rows by 'id'" in printed.err
     assert "lacks 40 of the ids in train.csv, such as '100'" in printed.err

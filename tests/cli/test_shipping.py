@@ -4,7 +4,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 
-from outfold import explain, load
+from outfold import AutoStackRegressor, explain, load, save
 
 
 def test_reasons_are_the_largest_contributions_in_words(run, new):
@@ -35,3 +35,11 @@ def test_compact_and_export(run):
         run("export rent.outfold --out other.onnx")
     with pytest.raises(SystemExit, match="has no recipe"):
         run("refit compact.outfold flats.csv")
+
+
+def test_reasons_of_a_model_of_an_array_name_the_files_columns(run, flats):
+    numbers = flats[["area", "floor"]]
+    model = AutoStackRegressor(None, cv=2, learners=["linear"])
+    save(model.fit(numbers.to_numpy(), flats["rent"]), "array.outfold")
+    numbers[:1].to_csv("one.csv", index=False)
+    assert f"area = {numbers['area'][0]} " in run("predict array.outfold one.csv --reasons 2").out

@@ -66,6 +66,16 @@ def test_it_obeys_the_exposure_and_monotone_columns(shops):
     assert small.score(*shops(500, 1)) > 0.85
 
 
+def test_the_verdict_is_for_the_threshold_in_use_and_needs_enough_rows():
+    X, y = noisy_frame(400, 0)
+    full = AutoStackClassifier(**QUICK, scoring="accuracy").fit(X, y > 0)
+    full.threshold_ = 0.02
+    small = compact(full, X, y > 0, time_budget=None)
+    assert small.score_ == pytest.approx(small.score(X, y > 0), abs=0.05)
+    with pytest.raises(ValueError, match="at least 200 rows"):
+        compact(full, X[:15], y[:15] > 0)
+
+
 def test_any_stack_can_be_compacted_and_claims_only_what_is_known():
     (X, y), (X_new, y_new) = noisy_frame(500, 0), noisy_frame(500, 1)
     members = [Ridge(), KNeighborsRegressor()]

@@ -137,5 +137,7 @@ def test_predict_takes_a_dict_and_a_list_of_dicts(shops):
         assert_allclose(model.predict(records), expected)
         assert_allclose(model.predict(X[:20].to_dict("list")), expected)
         assert_allclose([model.predict(each)[0] for each in records], expected)
-        with pytest.raises(ValueError, match="no column 'size'"):
-            model.predict({name: cell for name, cell in records[0].items() if name != "size"})
+        lacking = {name: cell for name, cell in records[0].items() if name != "size"}
+        for rows in (lacking, [records[1], lacking]):
+            with pytest.raises(ValueError, match="no column 'size'"):
+                model.predict(rows)

@@ -201,7 +201,13 @@ def compact(
 
 
 @app.command(sort_key=8)
-def export(model: Path, /, *, out: Path = Path("model.onnx")) -> None:
+def export(
+    model: Path,
+    /,
+    *,
+    out: Path = Path("model.onnx"),
+    trust: Annotated[bool, Parameter(negative=())] = False,
+) -> None:
     """Write a compact model as an ONNX graph, which runs without Outfold.
 
     Parameters
@@ -210,10 +216,12 @@ def export(model: Path, /, *, out: Path = Path("model.onnx")) -> None:
         A file that `outfold compact` saved.
     out
         The file to write. By default, model.onnx.
+    trust
+        Load a model that holds your own scorer. Such a file can run code.
     """
     from outfold.cli.shipping import export_file
 
-    export_file(model, out)
+    export_file(model, out, trust)
 
 
 @app.command(sort_key=9)

@@ -131,7 +131,8 @@ def _reasons(
         labels = [model.classes_[inspected.metric.positive]] * len(parts)
         labels = labels if is_binary else model.predict(piece.frame)
         what = np.array([f"the probability of {label}" for label in labels])
-    values, names = parts.to_numpy(), parts.columns
+    # A model of an array takes the file's columns by position.
+    values, names = parts.to_numpy(), inspected.schema.names or piece.cells.columns
     leading = np.argsort(-np.abs(values), axis=1, kind="stable")[:, :count]
     cells = piece.cells.reindex(columns=names).to_numpy(dtype=object)
     for number, columns in enumerate(leading.T, start=1):

@@ -201,6 +201,7 @@ def _read_table(path: Path, reading: ReadOptions) -> Reading:
     first, second = (re.split(r"[,;\s]", line) for line in lines)
     are_names = first == list(map(str, range(len(first)))) and not all(map(str.isdecimal, second))
     if are_names or not all(map(looks_like_number, first)):
-        return read_file(path, **options | {"header": 1})
+        has_numbered_columns = first[-1].isdecimal() and len(first) == len(second)
+        return read_file(path, **options | {"header": 1 if has_numbered_columns else None})
     separator = " " if first == lines[0].split(" ") and len(first) > 1 else reading.separator
     return read_file(path, **options | {"header": 0, "separator": separator})

@@ -33,7 +33,7 @@ def compact_file(
         print(f"\n{test.as_text(both)}")
 
 
-def export_file(model_path: Path, out: Path) -> None:
+def export_file(model_path: Path, out: Path, trust: bool) -> None:
     check_output("--out", out, [model_path], ".onnx")
-    to_onnx(load(model_path), out)
+    to_onnx(load(model_path, trust=trust), out)
     tell(f"Wrote {out}.")

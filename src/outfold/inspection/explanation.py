@@ -79,6 +79,8 @@ def explain(
         raise ValueError("explain needs a table with columns and, for classes, probabilities.")
     if n_walks is not None and not (isinstance(n_walks, int) and n_walks > 0):
         raise ValueError(f"n_walks must be a whole number above 0, not {n_walks!r}.")
+    if background is not None and not count_rows(background):
+        raise ValueError("The background is empty. Give it rows, or leave it out.")
     table = model._conform(X)
     block = inspected.predict(table).block
     columns, sign = _explained_outputs(inspected, block, label)
@@ -146,8 +148,8 @@ def _game(model: InspectedModel, X: Any, background: Any) -> _Game:
         background = X
         if count_rows(X) < _MIN_OWN_BACKGROUND:
             raise ValueError(
-                "This model keeps no rows to compare with, and these are too few to compare with "
-                "each other. Give some typical rows as `background`, or explain more at once."
+                "This model keeps no rows to compare with, so explain at least "
+                f"{_MIN_OWN_BACKGROUND} at once or, in Python, give typical rows as `background`."
             )
     if background is not None and count_rows(background) > N_BACKGROUND_ROWS:
         pool = np.random.default_rng(0).permutation(count_rows(background))[

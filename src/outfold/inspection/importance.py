@@ -54,6 +54,8 @@ def importances(
         >>> sorted(importances(model, X[300:], y[300:]).index[:2])
         ['bmi', 's5']
     """
+    if not (isinstance(max_rows, int) and max_rows > 1):
+        raise ValueError(f"max_rows must be a whole number above 1, not {max_rows!r}.")
     if len(parts := parts_of(model)) > 1:
         frames = {
             name: importances(parts[name], X, column, sample_weight, max_rows=max_rows)

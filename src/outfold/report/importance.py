@@ -57,7 +57,10 @@ def reliance(reported: ReportedModel, test: ScoredRows) -> Reliance | None:
     columns = [ColumnImportance(names[at], at, *row) for at, *row in top[:_MAX_SHOWN].itertuples()]
     X = test.data.X
     is_plain = len(getattr(X, "shape", ())) == 2 and not sparse.issparse(X)
-    leading = [each for each in columns if each.is_clear and is_plain][:_MAX_EFFECTS]
+    # One moment holds a trend, a season and an hour at once, so a few of them would mislead.
+    dates = {str(name) for name, kind in reported.result.profile.kinds.items() if kind == "date"}
+    leading = [each for each in columns if each.is_clear and is_plain and each.name not in dates]
+    leading = leading[:_MAX_EFFECTS]
     return Reliance(found, columns, [_effect(reported, X, each) for each in leading])
 
 

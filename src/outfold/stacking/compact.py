@@ -42,7 +42,11 @@ _PART_FOR_LABELS, _PART_TO_FINISH = 0.45, 0.04
 _CHECK_ROWS, _FIRST_ROWS = 2000, 2000
 # Made-up rows end at these, and without a budget, at so many for each real one.
 _MAX_ROWS, _MAX_CELLS, _ROWS_FOR_EACH = 200_000, 10_000_000, 20
-_MAX_REAL_ROWS = 100_000
+_MAX_REAL_ROWS, _ENOUGH_ROWS = 100_000, 2000
+# A student can learn from about so many cells for each second of the budget.
+_CELLS_A_SECOND = 250_000
+_LEAST_SECONDS = 0.3
+_WORTH_A_HINT = 0.1
 
 
 @as_guest
@@ -92,7 +96,8 @@ def compact(
     numbers = [at for at, n in enumerate(frame) if teacher.profile.kinds.get(n) == "number"]
     maker = RowMaker.of(frame, points, numbers, random_state)
     checks = labelled(maker.rows(_CHECK_ROWS))
-    wanted = min(_MAX_ROWS, _MAX_CELLS // frame.shape[1])
+    cells = min(_MAX_CELLS, _CELLS_A_SECOND * seconds)
+    wanted = int(min(_MAX_ROWS, cells / (frame.shape[1] + 15)))
     wanted = wanted if time_budget else min(wanted, _ROWS_FOR_EACH * len(frame))
     made = _while_time_lasts(
         lambda count: labelled(maker.rows(count)), wanted, started + _PART_FOR_LABELS * seconds
@@ -120,7 +125,14 @@ def compact(
     lost = ["It has no quantiles."] * bool(result_of(model).quantiles)
     small = (AutoStackRegressor if metric.task.role == "regressor" else AutoStackClassifier)()
     if isinstance(model, AutoStack):
-        shared = ("scoring", "exposure_column", "monotone", "target_transform", "pos_label")
+        shared = (
+            "scoring",
+            "exposure_column",
+            "monotone",
+            "target_transform",
+            "pos_label",
+            "n_jobs",
+        )
         small.set_params(**{k: v for k, v in vars(model).items() if k in shared})
     small.stack_ = stack
     small.result_ = replace(result, notes=[note, *lost], rules=rules.sentences(metric))
@@ -156,25 +168,30 @@ class _Teacher:
         target = read_test_target(y, count_rows(table), metric.task)
         kept = np.sort(np.random.default_rng(0).permutation(len(target))[:_MAX_REAL_ROWS])
         frame, profile = to_pandas(table).take(kept).reset_index(drop=True), result.profile
-        if not profile.is_parsed or model.stack_.given_columns:  # type: ignore[attr-defined]
+        if not profile.is_parsed or model.stack_.given_columns:
             classes = isinstance(metric.task, Classification)
             own = Profile.parsed(frame, target[kept], classes, {})
             profile = replace(own, source=profile.source, row_hashes=None)
+        if len(target) < (least := min(result.profile.n_rows // 2, _ENOUGH_ROWS)):
+            raise ValueError(
+                f"A compact model needs at least {least:,} rows here, or it would not know all "
+                f"that the stack does, and these are {len(target):,}. Give it the training rows."
+            )
         teacher = cls(model, metric, table, frame, profile, result.held_out)
-        if teacher.honest:
-            return teacher
-        data = Dataset(None, target, target, metric.task)
-        if result.profile.row_hashes and not result.profile.overlap_caution(table, target):
-            held = HeldOut(kept, target[kept], teacher.block(frame), None)
-        elif (own_oof := result.cross_fitted) and len(own_oof.block) == len(target):
-            rows = np.flatnonzero(np.isfinite(own_oof.block).all(axis=1))
-            held = HeldOut.of(data, rows, own_oof.block[rows])
-            # They are the training rows only if they give the same score.
-            score = metric.score(target[rows], Predictions(own_oof.block[rows]), None)
-            return replace(teacher, honest=held) if np.isclose(score, result.score) else teacher
-        else:
-            return teacher
-        return replace(teacher, honest=held)
+        return teacher if teacher.honest else replace(teacher, honest=teacher._found(target, kept))
+
+    def _found(self, target: np.ndarray, kept: np.ndarray) -> HeldOut | None:
+        """For a model that keeps no such rows: these if they are new, or else its OOF values."""
+        result = self.model.result_
+        if result.profile.row_hashes and not result.profile.overlap_caution(self.table, target):
+            return HeldOut(kept, target[kept], self.block(self.frame), None)
+        if not (own := result.cross_fitted) or len(own.block) != len(target):
+            return None
+        rows = np.flatnonzero(np.isfinite(own.block).all(axis=1))
+        # They are the training rows only if they give the same score.
+        score = self.metric.score(target[rows], Predictions(own.block[rows]), None)
+        data = Dataset(None, target, target, self.metric.task)
+        return HeldOut.of(data, rows, own.block[rows]) if np.isclose(score, result.score) else None
 
     @property
     def monotone(self) -> dict[Any, int]:
@@ -260,7 +277,7 @@ class _Lesson:
     ) -> tuple[str, FittedLearner]:
         students = students_for(rows)
         at_once = min(len(students), usable_cores(n_jobs))
-        seconds = max(end - time.perf_counter(), 0.05) * at_once / len(students)
+        seconds = max(end - time.perf_counter(), _LEAST_SECONDS) * at_once / len(students)
 
         @as_guest
         def trained(learner: Learner) -> tuple[float, FittedLearner]:
@@ -313,6 +330,7 @@ def _result(
     )
     result = result_of(teacher.model)
     full = result.score if result.held_out else before.score
+    full = min(full, before.score) if teacher.decision else full  # A user may set the threshold.
     score = full + min(after.score - before.score, 0.0)
     shown = [figure(metric.shown(each)) for each in (score, full)]
     verdict = (
@@ -320,6 +338,8 @@ def _result(
         f"{shown[1]}: it gives up {(full - score) / (abs(full) or 1):.1%}. That is an estimate, "
         "from how far the two differ."
     )
+    if full - score > _WORTH_A_HINT * abs(full):
+        verdict += " More time may close the gap."
     entries = {
         "stack": Entry("compact", score, weight=1.0, time=seconds),
         "full stack": Entry("for comparison", full),

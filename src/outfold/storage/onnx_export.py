@@ -42,6 +42,8 @@ def graph_of(stack: Stack, encoder: TableEncoder, learner: FittedLearner) -> Any
     block = block * inputs[-1].as_column() if encoder.exposure else block
 
     notes = {"kinds": {name: code.format.kind for name, code in zip(names, codes, strict=True)}}
+    units = ("seconds" if each.format.clock else each.format.unit for each in codes)
+    notes["units"] = {name: unit for name, unit in zip(names, units, strict=True) if unit}
     prediction, probabilities = unique_names(["prediction", "probabilities"], names)
     if isinstance(task := stack.task, Classification):
         if task.width == 1:

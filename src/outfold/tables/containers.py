@@ -84,8 +84,10 @@ def from_dicts(X: Any) -> Any:
     if isinstance(X, Mapping) and not sparse.issparse(X):  # One sparse format is a dict.
         is_one_row = not any(map(pd.api.types.is_list_like, X.values()))
         return pd.DataFrame([X] if is_one_row else dict(X))
-    is_records = isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)
-    return pd.DataFrame(list(X)) if is_records else X
+    if not (isinstance(X, list | tuple) and len(X) and isinstance(X[0], Mapping)):
+        return X
+    # Only the keys that all have, so that a misspelt one is an error, as it is in a row by itself.
+    return pd.DataFrame(list(X), columns=[k for k in X[0] if all(k in row for row in X)])
 
 
 def take_columns(X: Any, columns: Rows) -> Any:

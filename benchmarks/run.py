@@ -18,7 +18,7 @@ GENERATED = (
 
 
 def runs(tables: Path | None, tabarena: Path | None) -> list[list[str]]:
-    lines = [[name] for name in GENERATED] + [["blend", "--speed", "--auc-steps", "5"]]
+    lines = [[name] for name in GENERATED] + [["blend", "--speed", "--auc-steps", "1"]]
     if tables:
         lines += [[name, str(tables)] for name in ("blend", "graph", "metrics", "honesty")]
         for candidates, rows in (("5", "3000"), ("15", "1000")):

@@ -100,7 +100,8 @@ def one_lightgbm(task: str, train: pd.DataFrame, y: pd.Series, test: pd.DataFram
         if cells.dtype.kind not in "biuf":
             both[name] = cells.astype("int64" if cells.dtype.kind == "M" else "category")
     both = both.set_axis(range(both.shape[1]), axis=1)
-    classes = None if task == "regression" else y
+    classes = None if task == "regression" else np.unique(y, return_inverse=True)[1]
+    y = y if classes is None else classes
     split = train_test_split(both[: len(y)], y, test_size=0.15, random_state=0, stratify=classes)
     kind = lightgbm.LGBMRegressor if task == "regression" else lightgbm.LGBMClassifier
     model = kind(n_estimators=5000, learning_rate=0.05, verbose=-1)

@@ -192,9 +192,10 @@ def _in_one_order(
 
 def _submission(model: Any, library: Library, options: BlendOptions) -> pd.DataFrame:
     task, metric, test, y = library.task, model.result_.metric, library.test, library.y
-    if not isinstance(task, Classification) or options.labels:
-        return pd.DataFrame({y.name: model.predict(test)})
-    if depends_on_decision(metric, Dataset(None, y, y.to_numpy(), task)):
+    wants_labels = options.labels or depends_on_decision(
+        metric, Dataset(None, y, y.to_numpy(), task)
+    )
+    if wants_labels or not isinstance(task, Classification):
         return pd.DataFrame({y.name: model.predict(test)})
     probabilities = model.predict_proba(test)
     if task.width > 1:

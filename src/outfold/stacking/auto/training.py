@@ -102,7 +102,7 @@ class AutoTraining:
         until = budget.clock() + PART_OF_BUDGET * budget.seconds_until(end)
         table = OOFTable(raw, metric, self.folds, self.seed, True, MAX_BLEND_CELLS)
         on_new = stand_ins.measure(self.recurring, replace(budget, deadline=until), table.rows)
-        priorities, given = self._priorities(raw, data, metric), self._given_runs(raw)
+        priorities, given = self._priorities(raw, data, metric), _given_runs(self.given, raw)
         policy = AutoPolicy(
             priorities,
             budget,
@@ -187,19 +187,6 @@ class AutoTraining:
             stand_ins,
         )
 
-    def _given_runs(self, raw: Dataset) -> list[MemberRun]:
-        """Runs that are complete before they begin."""
-        runs = []
-        for name, model in self.given.members.items() if self.given else ():
-            assert self.given
-            method = "decision_function" if model.margins else raw.task.methods[0]
-            block = self.given.oof[name].block
-            run = MemberRun(Member(name, None, method, 0), replace(raw, weights=None), self.folds)
-            run.outcomes = {n: Outcome(predictions=block[f.test]) for n, f in enumerate(self.folds)}
-            run.outcomes[None] = Outcome(model=model)
-            runs.append(run)
-        return runs
-
     def _priorities(self, raw: Dataset, data: Dataset, metric: Metric) -> dict[MemberRun, Priority]:
         named, folds, seed = self.settings.learners, self.folds, self.seed
         is_monotone = self.encoded.directions is not None
@@ -283,6 +270,21 @@ def blend_weights(
     if n_folds < len(table.folds):
         table = OOFTable(raw, table.metric, table.folds[:n_folds], max_cells=table.max_cells)
     return table.with_members(oof_of(runs)).fit(NON_NEGATIVE).weights
+
+
+def _given_runs(given: GivenMembers | None, raw: Dataset) -> list[MemberRun]:
+    """Runs that are complete before they begin. Nothing is fitted, so they take no weights."""
+    if given is None:
+        return []
+    runs = []
+    for name, model in given.members.items():
+        method = "decision_function" if model.margins else raw.task.methods[0]
+        run = MemberRun(Member(name, None, method, 0), replace(raw, weights=None), given.folds)
+        block = given.oof[name].block
+        run.outcomes = {n: Outcome(predictions=block[f.test]) for n, f in enumerate(given.folds)}
+        run.outcomes[None] = Outcome(model=model)
+        runs.append(run)
+    return runs
 
 
 def _without_leaks(

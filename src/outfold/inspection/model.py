@@ -86,9 +86,9 @@ class InspectedModel:
         return Predictions(block, decision=self.decision)
 
     def columns_read(self) -> np.ndarray:
-        """The positions of the columns that can move a prediction. A user's member gets all."""
+        """The positions of the columns that can move a prediction. A user's model gets all."""
         stack, names = self.stack, self.schema.names or range(self.schema.width or 0)
-        if stack is None or stack.has_users_members:
+        if stack is None or stack.has_users_members or stack.combiner.passthrough:
             return np.arange(len(names))
         read = {*self.result.profile.columns, *stack.given_columns}
         return np.flatnonzero([name in read for name in names])

@@ -19,7 +19,7 @@ from outfold.core.metrics import Metric, Predictions
 from outfold.core.objectives import OBJECTIVES, SquaredError
 from outfold.learners import kernel_ridge
 from outfold.learners.base import LearnerMember
-from outfold.learners.encoding import EncodedTable, Vocabulary
+from outfold.learners.encoding import EncodedTable
 from outfold.learners.linear import CrossedLinear, LinearModel
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.nets import NeuralNet
@@ -27,6 +27,7 @@ from outfold.learners.network import Network
 from outfold.learners.portfolio import PORTFOLIO
 from outfold.learners.target_features import TargetMeans, TextScore, ridge
 from outfold.learners.training import ColumnSelection, Sample
+from outfold.learners.vocabulary import Vocabulary
 
 LEARNERS = {recipe.name: recipe.learner for recipe in PORTFOLIO}
 

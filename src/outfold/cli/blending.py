@@ -14,16 +14,16 @@ from outfold.cli.options import BlendOptions, FitOptions, ReadOptions
 from outfold.cli.pairing import Library
 from outfold.cli.prediction_files import Ids, PredictionFile, by_model
 from outfold.cli.preparing import ROLES, find_label, is_an_id, named_columns, read_targets
-from outfold.cli.text import listed, print_json, result_text, summary_of, tell
+from outfold.cli.text import print_json, result_text, summary_of, tell
 from outfold.core.dataset import Dataset, read_target
 from outfold.core.metrics import Metric
 from outfold.core.tasks import Classification
 from outfold.ensemble.deciding import depends_on_decision
-from outfold.ensemble.given import TooGoodWarning
+from outfold.ensemble.suspects import TooGoodWarning
 from outfold.members.given import sum_to_one
 from outfold.stacking.blend import BlendClassifier, BlendRegressor
 from outfold.storage.model_file import save
-from outfold.tables.profile import SourceFile, counted
+from outfold.tables.profile import SourceFile, counted, listed
 from outfold.tables.reading import read_file
 from outfold.tables.reading.header import name_key
 from outfold.tables.reading.reader import naming_the_file
@@ -81,7 +81,7 @@ def blend_files(paths: list[Path], options: BlendOptions, reading: ReadOptions) 
 
     model = (BlendRegressor if role == "regressor" else BlendClassifier)(
         options.metric and Metric.of(options.metric, task).scoring,
-        list(rows.folds(options.fold).split()) if options.fold else 5,
+        rows.folds(options.fold) if options.fold else 5,
         trusted=options.trusted,
     )
     if options.pos_label:

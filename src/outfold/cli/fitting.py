@@ -174,7 +174,7 @@ def _settings(data: TrainingData, options: FitOptions) -> dict[str, Any]:
         "target_transform": "log" if options.log_target else None,
         "pos_label": options.pos_label
         and find_label(options.pos_label, data.targets.iloc[:, 0], data.task),
-        "cv": data.folds and list(data.folds.split()),
+        "cv": data.folds,
         "prediction_columns": options.prediction_column or None,
         "quantiles": options.levels(),
         "exposure_column": options.exposure,

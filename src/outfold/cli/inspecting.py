@@ -10,14 +10,13 @@ from outfold.cli.text import (
     columns_text,
     giveaway_warnings,
     leaderboard_text,
-    listed,
     print_json,
     quantiles_text,
     summary_of,
 )
 from outfold.stacking.base import result_of
 from outfold.storage.model_file import damaged, load, read_manifest
-from outfold.tables.profile import counted
+from outfold.tables.profile import counted, listed
 
 
 def inspect_file(path: Path, options: ModelOptions) -> None:

@@ -188,7 +188,7 @@ class BlendOptions:
 
     test_ids: Path | None = None
     """A table with the test rows' ids, in order, such as a sample submission. By default they come
-    from the first --test file that has them."""
+    from the --test files, in the order that most of those have."""
 
     out: Path = Path("submission.csv")
     """Where to write the blend of the --test files. By default, submission.csv."""

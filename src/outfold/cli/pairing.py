@@ -7,9 +7,10 @@ import numpy as np
 import pandas as pd
 
 from outfold.cli.prediction_files import PredictionFile
-from outfold.cli.text import listed, tell
+from outfold.cli.text import tell
 from outfold.core.tasks import Task, is_binary
 from outfold.members.given import named_class
+from outfold.tables.profile import listed
 
 _MIN_ROWS, _MAX_ROWS = 50, 20_000
 # Two models that correlate this well on the OOF rows keep this part of it on any test rows.

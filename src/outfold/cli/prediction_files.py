@@ -10,10 +10,10 @@ import pandas as pd
 
 from outfold.cli.options import ReadOptions
 from outfold.cli.preparing import is_an_id
-from outfold.cli.text import listed, tell
+from outfold.cli.text import tell
 from outfold.core.tasks import Task
 from outfold.members.given import columns_by_member
-from outfold.tables.profile import counted
+from outfold.tables.profile import counted, listed
 from outfold.tables.reading import Reading, read_file
 from outfold.tables.reading.cells import as_text
 from outfold.tables.reading.header import name_key

@@ -10,19 +10,12 @@ import pandas as pd
 from sklearn.model_selection import PredefinedSplit
 
 from outfold.cli.options import FitOptions, ReadOptions
-from outfold.cli.text import (
-    all_left_out,
-    columns_text,
-    formats_text,
-    giveaway_warnings,
-    listed,
-    tell,
-)
+from outfold.cli.text import all_left_out, columns_text, formats_text, giveaway_warnings, tell
 from outfold.core.dataset import read_target
 from outfold.core.metrics import Metric
 from outfold.core.scorer_names import is_for_classes, name_of
 from outfold.stacking.auto.constraints import Constraints
-from outfold.tables.profile import Profile, SourceFile, counted
+from outfold.tables.profile import Profile, SourceFile, counted, listed
 from outfold.tables.reading import ColumnFormat, Reading, read_file
 from outfold.tables.reading.cells import (
     LARGEST_EXACT_FLOAT,
@@ -80,14 +73,14 @@ class LabelledRows:
         column = self.complete_column(name, "group")
         return map_distinct(column, level_spelling, TEXT) if column.dtype == TEXT else column
 
-    def folds(self, name: str) -> PredefinedSplit:
+    def folds(self, name: str) -> list[tuple[np.ndarray, np.ndarray]]:
         codes, distinct = pd.factorize(self.complete_column(name, "fold"), sort=True)
         if not 2 <= len(distinct) <= _MAX_FOLDS:
             raise ValueError(
                 f"The fold column {name!r} has {counted(len(distinct), 'value')}, and there must "
                 f"be 2 to {_MAX_FOLDS} folds. For customers or the like, use --group."
             )
-        return PredefinedSplit(codes)
+        return list(PredefinedSplit(codes).split())
 
     def check_exposure(self, name: str) -> None:
         column = self.complete_column(name, "exposure")
@@ -139,7 +132,7 @@ class TrainingData:
     targets: pd.DataFrame
     weights: pd.Series | None
     groups: pd.Series | None
-    folds: PredefinedSplit | None
+    folds: list[tuple[np.ndarray, np.ndarray]] | None
     task: str
     profile: Profile
     unlabelled: int

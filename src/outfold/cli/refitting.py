@@ -8,26 +8,26 @@ from sklearn.base import is_classifier
 from outfold.cli.fitting import check_outputs, train_and_tell
 from outfold.cli.options import FitOptions, OutputOptions, ReadOptions, RefitOptions
 from outfold.cli.preparing import ROLES, find_label, prepare
-from outfold.cli.text import listed
-from outfold.stacking.auto.estimators import AutoStack
+from outfold.stacking.auto.base import AutoStack
 from outfold.stacking.base import parts_of
 from outfold.storage.model_file import load
-from outfold.tables.profile import A_MEMBER, counted
+from outfold.tables.profile import A_MEMBER, counted, listed
 
 
 def refit_file(model_path: Path, path: Path, options: RefitOptions, reading: ReadOptions) -> None:
     model = load(model_path, trust=options.trust)
-    if not (isinstance(model, AutoStack) and hasattr(model, "best_stack_")):
+    again = getattr(model, "best_stack_", None) if isinstance(model, AutoStack) else None
+    if again is None:
         raise ValueError(
             f"{model_path} has no recipe: only the full stack of an AutoStack does. Run the "
             "command that made it on the new table."
         )
     as_before = _as_before(model, options)
     check_outputs(path, as_before, model_path)
-    data, again = prepare(path, as_before, reading, like=model.profile_), model.best_stack_
+    data = prepare(path, as_before, reading, like=model.profile_)
     settings = {"n_jobs": options.jobs, "verbose": 1, "column_kinds": data.profile.kinds}
     if data.folds or isinstance(again.cv, list):  # Those were positions in the old table.
-        settings["cv"] = data.folds and list(data.folds.split())
+        settings["cv"] = data.folds
     if (label := getattr(again, "pos_label", None)) is not None:
         if len(labels := (target := data.targets.iloc[:, 0]).unique().tolist()) != 2:
             raise ValueError(

@@ -3,7 +3,7 @@
 import json
 import math
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,8 @@ from sklearn.base import is_classifier
 from outfold.core.decisions import Threshold
 from outfold.ensemble.result import FitResult, figure
 from outfold.stacking.base import StackClassifier, parts_of, result_of
-from outfold.tables.profile import Profile, counted
+from outfold.tables.profile import MAX_NAMES, Profile, counted, listed
 from outfold.tables.reading import ColumnFormat
-
-_MAX_NAMES = 12
 
 
 def tell(message: str) -> None:
@@ -33,13 +31,7 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return finite.astype(object).where(finite.notna(), None).to_dict("records")
 
 
-def listed(names: Sequence[Any], limit: int | None = _MAX_NAMES) -> str:
-    shown = names[:limit]
-    rest = f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else ""
-    return ", ".join(map(repr, shown)) + rest
-
-
-def columns_text(profile: Profile, limit: int | None = _MAX_NAMES) -> str:
+def columns_text(profile: Profile, limit: int | None = MAX_NAMES) -> str:
     """The columns that are used, by kind, and then the others, by reason."""
     kinds = _by_value(profile.kinds)
     lines = [f"Using {counted(len(profile.columns), 'column')}:"]

@@ -1,4 +1,4 @@
-"""ROC AUC for two classes. It takes a quarter of scikit-learn's time, and has DeLong's error."""
+"""ROC AUC for two classes, with what DeLong's standard error needs."""
 
 import numpy as np
 

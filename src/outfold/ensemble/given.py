@@ -1,8 +1,9 @@
 """Predictions that were made elsewhere: what is wrong with them, and the rows that they skip."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -16,21 +17,15 @@ from outfold.core.metrics import OOFColumn
 from outfold.core.tasks import Classification, Task
 from outfold.ensemble.combiners import Blocks, Combiner
 from outfold.members.given import ROUNDING, GivenPredictions
-from outfold.tables.profile import counted
+from outfold.tables.profile import counted, listed
 
 _SAMPLE_CELLS = 20_000
-_MIN_ROWS_TO_JUDGE = 30
+MIN_ROWS_TO_JUDGE = 30
 # In standard errors: far beyond what one member of hundreds shows by chance.
-_SURE = 5.0
-_SOME_SIGNAL = 1.5  # Beyond the best that chance gives one of the members.
-# Shares of an honest member's unexplained variance: from a lead that is worth a look, downwards.
-_LEAD, _WIDE_LEAD, _DOUBTFUL = 0.8, 0.45, 0.1
-# A part of the target's own variance.
-_COPY = 1e-9
-# Beside predictions for rows that a model was trained on, an honest model gets this weight or less.
-_WEIGHT_BESIDE_A_LEAK = -0.25
-_BLEND_OF_A_LEAK = 0.01
+SURE = 5.0
 _MAX_NAMES = 8
+
+named = partial(listed, limit=_MAX_NAMES)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,14 +46,14 @@ class GivenMembers:
         cls, frame: pd.DataFrame, columns: Mapping[str, list[Any]], data: Dataset, folds: list[Fold]
     ) -> Self:
         """`columns` has each member's, in `frame`."""
-        rows = _sample(np.arange(len(data)), data.task)
+        rows = sampled(np.arange(len(data)), data.task)
         members = {n: _in_its_form(frame, each, data.task) for n, each in columns.items()}
         oof = {n: OOFColumn(each.predict(frame), each.margins) for n, each in members.items()}
         notes, orders = list[str](), dict[tuple[int, ...], list[str]]()
         if isinstance(task := data.task, Classification):
             codes = task.codes(data.target[rows])
             for name, each in members.items():
-                if order := _true_order(task.probabilities(_likely(oof[name], rows)), codes):
+                if order := _true_order(task.probabilities(likely(oof[name], rows)), codes):
                     members[name] = _reordered(each, order)
                     oof[name] = OOFColumn(members[name].predict(frame), each.margins)
                     orders.setdefault(order, []).append(name)
@@ -100,12 +95,12 @@ def _in_its_form(frame: pd.DataFrame, columns: list[Any], task: Task) -> GivenPr
     )
 
 
-def _sample(rows: np.ndarray, task: Task) -> np.ndarray:
+def sampled(rows: np.ndarray, task: Task) -> np.ndarray:
     count = max(2000, _SAMPLE_CELLS // task.width)
     return np.sort(np.random.default_rng(0).choice(rows, min(count, len(rows)), replace=False))
 
 
-def _likely(column: OOFColumn, rows: np.ndarray) -> np.ndarray:
+def likely(column: OOFColumn, rows: np.ndarray) -> np.ndarray:
     """Values or, roughly, probabilities."""
     block = column.block[rows].astype(float)
     if not column.is_margins or not ((block < 0) | (block > 1)).any():
@@ -117,7 +112,7 @@ def _true_order(probabilities: np.ndarray, codes: np.ndarray) -> tuple[int, ...]
     """The column that holds each class, if that is beyond doubt not its own."""
     known = ~np.isnan(probabilities).any(axis=1)
     probabilities, truth = probabilities[known], np.eye(probabilities.shape[1])[codes[known]]
-    if len(truth) < _MIN_ROWS_TO_JUDGE:
+    if len(truth) < MIN_ROWS_TO_JUDGE:
         return None
     order = linear_sum_assignment(truth.T @ probabilities, maximize=True)[1]
     # On rare classes a good model may be no better than a constant, but not far worse.
@@ -126,7 +121,7 @@ def _true_order(probabilities: np.ndarray, codes: np.ndarray) -> tuple[int, ...]
         for each in (probabilities, probabilities[:, order], truth.mean(axis=0))
     )
     gain = given - moved
-    is_sure = gain.mean() > max(_SURE * gain.std() / len(gain) ** 0.5, 0.1 * given.mean())
+    is_sure = gain.mean() > max(SURE * gain.std() / len(gain) ** 0.5, 0.1 * given.mean())
     is_sound = moved.mean() < max(constant.mean(), given.mean() / 2)
     return tuple(order.tolist()) if is_sure and is_sound else None
 
@@ -146,7 +141,7 @@ def _order_note(names: list[str], order: tuple[int, ...], task: Classification) 
 def _has_unfilled_rows(block: np.ndarray, truth: np.ndarray) -> bool:
     """As an array from `np.zeros` has, if a fold was never written to it."""
     is_zero = ~block.any(axis=1)
-    if is_zero.sum() < _MIN_ROWS_TO_JUDGE or len(np.unique(block)) < len(block) / 4:
+    if is_zero.sum() < MIN_ROWS_TO_JUDGE or len(np.unique(block)) < len(block) / 4:
         return False
     return bool(np.abs(truth[is_zero]).mean() > 0.75 * np.abs(truth).mean())
 
@@ -168,112 +163,6 @@ def _rows_in_common(
         else:
             left_out[name] = f"it did not predict {counts[name]:,} of {covered.sum():,} rows"
     return known, left_out, {n: count for n, count in counts.items() if count and n not in left_out}
-
-
-@dataclass(frozen=True)
-class Suspects:
-    """Members that are `leaked` beyond fair doubt, `doubtful`, or `unrelated` to the target."""
-
-    leaked: list[str]
-    doubtful: list[str]
-    unrelated: list[str]
-
-    @classmethod
-    def among(
-        cls,
-        oof: Mapping[str, OOFColumn],
-        data: Dataset,
-        rows: np.ndarray,
-        trusted: Collection[str],
-        leak: float = 0.0,
-    ) -> Self:
-        """Having seen a row, a model predicts what an honest one does plus a part of its error.
-
-        So the target is best told by the first minus some of the second. A model that is just
-        better leaves the other a weight near zero. With under the share `leak` of the next one's
-        error, a member needs no such mark.
-        """
-        if len(rows := _sample(rows, data.task)) < _MIN_ROWS_TO_JUDGE:
-            return cls([], [], [])
-        truth = _centred(data.task.encode(data.target[rows]))
-        values = {name: _centred(_likely(column, rows)) for name, column in oof.items()}
-        related = {name: _correlation(each, truth) for name, each in values.items()}
-        unexplained = {name: max(1 - max(each, 0) ** 2, 1e-12) for name, each in related.items()}
-        by_chance = (np.sqrt(2 * np.log(len(oof))) + _SOME_SIGNAL) / len(rows) ** 0.5
-        unrelated = [name for name in oof if related[name] < by_chance]
-        ranked, doubtful = sorted(oof, key=unexplained.__getitem__), []
-        leaked = [name for name in ranked if unexplained[name] < _COPY and name not in trusted]
-        for count, honest in enumerate(ranked[1 : 2 + len(ranked) // 2], start=1):
-            if unexplained[ranked[count - 1]] > _LEAD * unexplained[honest]:
-                continue
-            for name in (each for each in ranked[:count] if each not in trusted):
-                share = unexplained[name] / unexplained[honest]
-                is_judged = honest not in unrelated
-                saw = is_judged and _saw(values[name], values[honest], truth)
-                if share < leak or (saw and share < _WIDE_LEAD):
-                    leaked.append(name)
-                elif saw or (share < _DOUBTFUL and is_judged and count <= 1 + len(ranked) // 10):
-                    doubtful.append(name)
-        leaked = list(dict.fromkeys(leaked))
-        return cls(leaked, [n for n in dict.fromkeys(doubtful) if n not in leaked], unrelated)
-
-    def doubts(self) -> list[str]:
-        """A sentence, which is also given as a warning."""
-        if not self.doubtful:
-            return []
-        return [_doubt(f"{named(self.doubtful)}, since no other model comes near")]
-
-
-class TooGoodWarning(UserWarning):
-    """Predictions may not be out-of-fold."""
-
-
-def doubts_of_blend(blend: np.ndarray, best: np.ndarray, truth: np.ndarray) -> list[str]:
-    """Columns may give the target away together, as a prediction and its residual do."""
-    ours, theirs = (
-        1 - _correlation(_centred(each), _centred(truth)) ** 2 for each in (blend, best)
-    )
-    is_doubtful = len(truth) >= _MIN_ROWS_TO_JUDGE and _COPY < theirs > ours / _BLEND_OF_A_LEAK
-    return (
-        [_doubt("the columns together, since their blend is all but exact")] if is_doubtful else []
-    )
-
-
-def _doubt(subject: str) -> str:
-    sentence = (
-        f"This may be too good to be out-of-fold: {subject}. What has seen the rows that it "
-        "predicts makes the score too good, and must be left out."
-    )
-    warnings.warn(sentence, TooGoodWarning, stacklevel=5)
-    return sentence
-
-
-def _centred(block: np.ndarray) -> np.ndarray:
-    return (block - block.mean(axis=0)).ravel()
-
-
-def _correlation(first: np.ndarray, second: np.ndarray) -> float:
-    return float(first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or np.inf))
-
-
-def _saw(values: np.ndarray, honest: np.ndarray, truth: np.ndarray) -> bool:
-    inputs = np.column_stack([values, honest])
-    inverse = np.linalg.pinv(inputs.T @ inputs)
-    weights = inverse @ inputs.T @ truth
-    se = np.linalg.norm(inputs @ inverse[1] * (truth - inputs @ weights))
-    # Beside the weight that it gets alone, which does not depend on its units.
-    alone = honest @ truth / (honest @ honest)
-    return bool(weights[1] < min(_WEIGHT_BESIDE_A_LEAK * alone, -_SURE * se))
-
-
-def is_related(block: np.ndarray, truth: np.ndarray) -> bool:
-    """Whether cross-fitted predictions surely follow the target."""
-    return _correlation(_centred(block), _centred(truth)) * len(truth) ** 0.5 > _SURE
-
-
-def named(names: list[str]) -> str:
-    more = len(names) - _MAX_NAMES
-    return ", ".join(map(repr, names[:_MAX_NAMES])) + f" and {more:,} more" * (more > 0)
 
 
 def with_gaps_filled(combiner: Combiner, blocks: Blocks) -> tuple[Combiner, Blocks]:

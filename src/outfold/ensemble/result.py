@@ -17,6 +17,7 @@ from outfold.core.tasks import Classification
 from outfold.ensemble.combiners import Combiner
 from outfold.ensemble.held_out import CrossFitted, HeldOut
 from outfold.ensemble.novelty import ScoreOnNew
+from outfold.ensemble.oof_table import in_users_units
 from outfold.execution.jobs import OUT_OF_TIME, MemberRun
 from outfold.tables.profile import Profile
 
@@ -188,7 +189,7 @@ class FitResult:
                 "`out_of_fold([model], X, y)`."
             )
         task, index = self.metric.task, self.oof.index
-        block = task.decide(own.block) if task.role == "regressor" else own.block
+        block = in_users_units(task, own.block)
         if task.width == 1:
             return pd.Series(block.ravel(), index, name="stack", copy=True)
         labels = task.classes if isinstance(task, Classification) else None

@@ -9,7 +9,7 @@ from outfold.core.dataset import Dataset, check_aligned, checked_weights, read_t
 from outfold.core.metrics import OOFColumn, Predictions
 from outfold.core.tasks import Regression
 from outfold.ensemble.combiners import NON_NEGATIVE
-from outfold.ensemble.oof_table import OOFTable
+from outfold.ensemble.oof_table import OOFTable, in_users_units
 from outfold.ensemble.stack import BEST_MEMBER
 from outfold.inspection.model import InspectedModel
 from outfold.tables.containers import count_rows
@@ -30,7 +30,7 @@ class ReportedModel(InspectedModel):
         return isinstance(task, Regression) and task.log_offset is not None
 
     def in_users_units(self, block: np.ndarray) -> np.ndarray:
-        return self.model.stack_.task.decide(block).reshape(block.shape) if self.log else block
+        return in_users_units(self.stack.task, block) if self.stack else block
 
     def member_blocks(self, X: Any) -> dict[str, np.ndarray]:
         """The output of each member in use, best first, for a table that conforms to the schema."""

@@ -23,13 +23,14 @@ from outfold.ensemble.combiners import (
     Combiner,
     CombinerMethod,
 )
-from outfold.ensemble.given import GivenMembers, Suspects, doubts_of_blend, is_related, named
+from outfold.ensemble.given import GivenMembers, named
 from outfold.ensemble.held_out import HeldOut
 from outfold.ensemble.linear_stack import LinearStacker
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
 from outfold.ensemble.rank_average import RankAverage
 from outfold.ensemble.result import Entry, FitResult, figure, leaderboard_entries, verdict
 from outfold.ensemble.stack import Stack
+from outfold.ensemble.suspects import Suspects, doubts_of_blend, is_related
 from outfold.guest import as_guest
 from outfold.members.given import GivenPredictions, prediction_table
 from outfold.members.member import as_seed

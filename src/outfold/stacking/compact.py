@@ -30,8 +30,9 @@ from outfold.learners.encoding import EncodedTable, TableEncoder
 from outfold.learners.predictors import FittedLearner
 from outfold.learners.students import LIMITS, imitation_of, students_for
 from outfold.learners.training import EarlyStopping, Sample, Timer
+from outfold.stacking.auto.base import AutoStack
 from outfold.stacking.auto.constraints import Constraints
-from outfold.stacking.auto.estimators import AutoStack, AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
 from outfold.stacking.base import Model, result_of
 from outfold.tables.containers import count_rows, in_container_of, to_pandas
 from outfold.tables.made_up import RowMaker

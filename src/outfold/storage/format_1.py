@@ -32,7 +32,7 @@ from outfold.ensemble.result import Entry, FitResult, RankedMetaModel, SearchRes
 from outfold.ensemble.stack import Rival, Stack
 from outfold.execution.pickling import Unpickler
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
-from outfold.learners.encoding import ColumnCode, TableEncoder, Vocabulary
+from outfold.learners.encoding import ColumnCode, TableEncoder
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
@@ -49,8 +49,10 @@ from outfold.learners.predictors import (
 )
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
 from outfold.learners.training import ColumnSelection
+from outfold.learners.vocabulary import Vocabulary
 from outfold.members.fitting import FittedEstimator, FittedMember, OneClass
-from outfold.stacking.auto.estimators import AutoStack, AutoStackClassifier, AutoStackRegressor
+from outfold.stacking.auto.base import AutoStack
+from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor
 from outfold.stacking.base import ChosenStack, Model, StackModel
 from outfold.stacking.graph.fitted import FittedNode
 from outfold.stacking.graph.pipeline import GraphPipeline

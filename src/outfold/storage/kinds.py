@@ -26,7 +26,7 @@ from outfold.ensemble.result import (
 from outfold.ensemble.stack import Rival, Stack, TargetStacks
 from outfold.learners.dense_features import DenseFeatures, Ramps, Scaling
 from outfold.learners.embeddings import Embedding, TextModel
-from outfold.learners.encoding import ColumnCode, EncodedTable, TableEncoder, Vocabulary
+from outfold.learners.encoding import ColumnCode, EncodedTable, TableEncoder
 from outfold.learners.neighbours import Neighbours
 from outfold.learners.predictors import (
     FittedLearner,
@@ -45,6 +45,7 @@ from outfold.learners.predictors import (
 )
 from outfold.learners.target_features import Crosses, TargetMeans, TextScore
 from outfold.learners.training import ColumnSelection
+from outfold.learners.vocabulary import Vocabulary
 from outfold.members.fitting import FittedEstimator, OneClass
 from outfold.members.given import GivenPredictions
 from outfold.stacking.auto.estimators import AutoStackClassifier, AutoStackRegressor

@@ -1,7 +1,7 @@
 """What a model knows of its training table, and how a later table differs from it."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -21,6 +21,7 @@ from outfold.tables.reading.formats import read_column
 from outfold.tables.reading.notation import WAY_NAMES, Way
 from outfold.tables.spreads import Spreads, telling_columns
 
+MAX_NAMES = 12
 A_MEMBER = "a member, not a feature"
 _MAX_TARGETS_CHECKED = 10
 _WATCHED_ROWS, _MIN_WATCHED_ROWS, _MAX_WATCHED_LEVELS = 200, 10, 9
@@ -326,6 +327,12 @@ class ColumnChanges:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def listed(names: Sequence[Any], limit: int | None = MAX_NAMES) -> str:
+    shown = names[:limit]
+    rest = f" and {len(names) - len(shown):,} more" if len(shown) < len(names) else ""
+    return ", ".join(map(repr, shown)) + rest
 
 
 def _as_frame(X: Any) -> pd.DataFrame | None:

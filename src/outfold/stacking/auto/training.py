@@ -22,7 +22,7 @@ from outfold.ensemble.combiners import (
     CombinerMethod,
     LevelledBlend,
 )
-from outfold.ensemble.given import GivenMembers, Suspects
+from outfold.ensemble.given import GivenMembers
 from outfold.ensemble.held_out import HeldOut, representative_rows
 from outfold.ensemble.known_rows import KnownRows
 from outfold.ensemble.oof_table import OOFTable, prediction_frame
@@ -35,6 +35,7 @@ from outfold.ensemble.result import (
     verdict,
 )
 from outfold.ensemble.stack import Stack
+from outfold.ensemble.suspects import Suspects
 from outfold.execution.auto_policy import MAX_BLEND_CELLS, MIN_WEIGHT, AutoPolicy, Priority
 from outfold.execution.jobs import OUT_OF_TIME, Failure, MemberRun, Outcome, oof_of
 from outfold.execution.pool import Pool
